@@ -1,0 +1,51 @@
+"""The functions behind `mirrorbot.__all__` that no command provides as they stand."""
+
+from pathlib import Path
+
+from mirrorbot.config import Config, load_config
+from mirrorbot.diff.compare import Differ
+from mirrorbot.diff.stat import format_stat
+from mirrorbot.errors import UsageError
+from mirrorbot.model import Detect
+from mirrorbot.objects import Objects
+from mirrorbot.pipeline.once import sync
+from mirrorbot.pipeline.ranges import open_local, range_mails, resolve, unconfigured
+
+__all__ = ["diffstat", "load_config", "preview", "sync"]
+
+
+def preview(
+    path: str | Path,
+    old: str,
+    new: str,
+    *,
+    ref: str | None = None,
+    pusher: str | None = None,
+    known: bool = False,
+    config: Config | None = None,
+    repo: str | None = None,
+) -> list[bytes]:
+    """The messages that this update of a local repository would cause."""
+    objects = open_local(Path(path))
+    config = config or Config(data_dir=Path())
+    top = Path(objects.repository.workdir or objects.repository.path)
+    settings = config.select([repo])[0] if repo else unconfigured(config, top)
+    mails = range_mails(config, settings, objects, (old, new), ref=ref, pusher=pusher, known=known)
+    return [mail.data for mail in mails]
+
+
+def diffstat(path: str | Path, old: str, new: str, *, detect: Detect = "copies") -> str:
+    """What `git diff-tree --stat --summary -C OLD NEW` prints."""
+    objects = open_local(Path(path))
+    return format_stat(
+        Differ(objects, detect).trees(_tree(objects, old), _tree(objects, new)).files
+    )
+
+
+def _tree(objects: Objects, revision: str) -> str | None:
+    found = resolve(objects, revision)
+    if commit := objects.peel(found):
+        return objects.commit(commit).tree
+    if found and objects.type_of(found) != "tree":
+        raise UsageError(f"{revision!r} is neither a commit nor a tree")
+    return found

@@ -1,0 +1,1 @@
+"""From ref updates to pushes: which commits each one added and dropped."""

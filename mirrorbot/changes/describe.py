@@ -1,0 +1,113 @@
+"""Labels the commits of each ref update, for readers who know a given set of refs."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from mirrorbot.changes.graph import Graph
+from mirrorbot.model import (
+    BRANCHES,
+    Label,
+    Push,
+    Pusher,
+    Refs,
+    RefType,
+    RefUpdate,
+    is_announced,
+    refs_after,
+)
+
+_FORGE_ROBOT = re.compile(r"(?i)no-?reply@.*|gitea@fake\.local")
+Rows = list[tuple[Label, str]]
+
+
+def describe(
+    graph: Graph, known: Refs, updates: Iterable[RefUpdate], default_branch: str | None
+) -> list[Push]:
+    """The pushes in the order of their mail. `known` are the refs before the updates."""
+    ordered = sorted(
+        (update for update in updates if is_announced(update.ref)),
+        key=lambda update: (_turn(update), update.ref != default_branch, update.ref),
+    )
+    if not ordered:
+        return []
+    labeller = _Labeller(graph, known, ordered)
+    return [labeller.push(update) for update in ordered]
+
+
+def _turn(update: RefUpdate) -> int:
+    if not update.new:
+        return 3
+    if not update.ref.startswith(BRANCHES):
+        return 2
+    return 0 if update.old else 1
+
+
+class _Labeller:
+    def __init__(self, graph: Graph, known: Refs, updates: list[RefUpdate]) -> None:
+        self._graph = graph
+        self._known = known
+        self._updates = updates
+        new_tips = graph.commits_of(update.new for update in updates)
+        self._unclaimed = graph.only_in(new_tips, self._tips(known))
+
+    def _tips(self, refs: Refs) -> set[str]:
+        return self._graph.commits_of(tip for ref, tip in refs.items() if is_announced(ref))
+
+    @cached_property
+    def _discarded(self) -> set[str]:
+        old_tips = self._graph.commits_of(update.old for update in self._updates)
+        return self._graph.only_in(old_tips, self._tips(refs_after(self._known, self._updates)))
+
+    def push(self, update: RefUpdate) -> Push:
+        ref_type = self._ref_type(update)
+        if update.old and update.new:
+            rows, rewritten = self._moved(update)
+            forced = rewritten or ref_type != "branch"
+        else:
+            rows = self._created(update.new) if update.new else self._deleted(update.old or "")
+            forced = False
+        self._unclaimed.difference_update(commit for label, commit in rows if label == "new")
+        pusher = Pusher() if forced else self._infer_pusher(update, ref_type, rows)
+        return Push(update, ref_type, tuple(rows), forced, pusher)
+
+    def _ref_type(self, update: RefUpdate) -> RefType:
+        if update.ref.startswith(BRANCHES):
+            return "branch"
+        kind = self._graph.objects.type_of(update.new or update.old or "")
+        return "annotated tag" if kind == "tag" else "tag"
+
+    def _created(self, value: str) -> Rows:
+        tip = self._graph.peel(value)
+        commits = self._graph.oldest_first(tip, self._unclaimed) if tip else []
+        return [("at", value), *(("new", commit) for commit in commits)]
+
+    def _deleted(self, value: str) -> Rows:
+        tip = self._graph.peel(value)
+        commits = self._graph.oldest_first(tip, self._discarded) if tip else []
+        return [("was", value), *(("discard", commit) for commit in reversed(commits))]
+
+    def _moved(self, update: RefUpdate) -> tuple[Rows, bool]:
+        graph = self._graph
+        old, new = graph.peel(update.old), graph.peel(update.new)
+        if not old or not new:  # a tag on something else, or an old tip that is lost
+            return self._deleted(update.old or "") + self._created(update.new or ""), True
+        added = graph.oldest_first(new, graph.only_in([new], [old]))
+        rows: Rows = [("new" if commit in self._unclaimed else "add", commit) for commit in added]
+        if any(old in graph.parents(commit) for commit in added):
+            return [("from", old), *rows], False
+        dropped: Rows = [
+            ("discard" if commit in self._discarded else "omit", commit)
+            for commit in reversed(graph.oldest_first(old, graph.only_in([old], [new])))
+        ]
+        return dropped + rows, True
+
+    def _infer_pusher(self, update: RefUpdate, ref_type: RefType, rows: Rows) -> Pusher:
+        objects = self._graph.objects
+        person = None
+        if update.new and ref_type == "annotated tag":
+            person = objects.tag(update.new).tagger
+        elif update.new and ref_type == "branch" and len(rows) > 1:
+            tip = objects.commit(rows[-1][1])
+            person = tip.author if _FORGE_ROBOT.fullmatch(tip.committer.email) else tip.committer
+        return Pusher(person.name, "inferred") if person and person.name else Pusher()

@@ -1,0 +1,37 @@
+"""The commands: parse, call, print. Each imports its heavy modules only when it runs."""
+
+import os
+import sys
+
+import click
+
+from mirrorbot.cli import outbox, setup, status, syncing
+from mirrorbot.errors import MirrorbotError
+from mirrorbot.logs import log_to_stderr, printable
+from mirrorbot.version import __version__
+
+
+@click.group(
+    commands=[
+        *(setup.init, setup.check),
+        *(syncing.sync, syncing.preview, syncing.resend),
+        *(status.status, outbox.outbox),
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="mirrorbot", message="%(prog)s %(version)s")
+def mirrorbot() -> None:
+    """Mirror Git repositories and mail every push."""
+
+
+def main() -> None:
+    log_to_stderr()
+    try:
+        mirrorbot(prog_name="mirrorbot")
+    except MirrorbotError as error:
+        click.echo(f"error: {printable(error)}", err=True)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        click.echo(f"error: {printable(place + (error.strerror or str(error)))}", err=True)
+        sys.exit(1)

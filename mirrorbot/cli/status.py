@@ -1,0 +1,40 @@
+"""`status`."""
+
+from dataclasses import asdict
+
+import click
+
+from mirrorbot.cli.common import (
+    config_option,
+    json_option,
+    names_argument,
+    print_json,
+    print_table,
+    say,
+)
+from mirrorbot.config import load_config
+from mirrorbot.pipeline.status import read_status
+from mirrorbot.store.database import opened
+
+
+@click.command()
+@names_argument
+@json_option
+@config_option
+def status(names: tuple[str, ...], as_json: bool, config_file: str | None) -> None:
+    """Show how each repository and the outbox stand."""
+    config = load_config(config_file)
+    with opened(config.data_dir, read_only=True) as db:
+        found = read_status(config, db, names)
+    if as_json:
+        print_json(asdict(found))
+        return
+    print_table(
+        ["Repository", "State", "Last success", "Upstream"],
+        ([repo.name, repo.state, repo.last_success, repo.upstream] for repo in found.repos),
+    )
+    print()
+    for repo in found.repos:
+        for remark in filter(None, [repo.error, *repo.warnings]):
+            say(f"{repo.name}: {remark}")
+    say("Outbox: {waiting:,} waiting, {failed:,} failed".format_map(found.outbox))

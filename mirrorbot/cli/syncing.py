@@ -1,0 +1,128 @@
+"""`sync`, `preview` and `resend`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from mirrorbot.cli.common import config_option, names_argument, parse_addresses, print_mbox, say
+from mirrorbot.config import find_config, load_config
+from mirrorbot.config.values import Addresses
+from mirrorbot.text import count
+
+if TYPE_CHECKING:
+    from mirrorbot.pipeline.steps import RepoResult
+
+ref_option = click.option("--ref", help="The branch or tag. Default: the branch of HEAD.")
+
+
+@click.command()
+@names_argument
+@click.option("--dry-run", is_flag=True, help="Print the mail as an mbox, and change nothing.")
+@config_option
+def sync(names: tuple[str, ...], dry_run: bool, config_file: str | None) -> None:
+    """Sync once, then try all waiting mail."""
+    config = load_config(config_file)
+    from mirrorbot.pipeline import once
+
+    with _progress_bar(len(config.select(names))) as advance:
+        report = once.sync(config, names, dry_run=dry_run, on_result=advance)
+    if dry_run:
+        print_mbox(mail.data for result in report.repos for mail in result.previews)
+    else:
+        # A run with no news prints nothing, so that cron sends nothing.
+        for line in filter(None, map(_news, report.repos)):
+            say(line)
+        if sent := report.delivery.sent:
+            where = "" if config.sends_mail else f" to {config.maildir_path}"
+            say(f"{count(sent, 'mail')} delivered{where}")
+    sys.exit(not report.ok)
+
+
+def _news(result: "RepoResult") -> str | None:
+    if result.left_to_another:
+        return f"{result.name}: left to another run, which is already waiting for it"
+    if result.first_sync and not result.error:
+        return (
+            f"{result.name}: mirrored {count(result.updates, 'ref')}; the first sync sends no mail"
+        )
+    if result.updates:
+        return (
+            f"{result.name}: {count(result.updates, 'ref')} changed, {count(result.mails, 'mail')}"
+        )
+    return None
+
+
+@contextmanager
+def _progress_bar(total: int) -> Iterator[Callable[["RepoResult"], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = [progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()]
+    with progress.Progress(
+        "{task.description}", *columns, console=Console(stderr=True), transient=True
+    ) as bar:
+        task = bar.add_task("Syncing", total=total)
+
+        def advance(_: "RepoResult") -> None:
+            bar.advance(task)
+            if bar.finished:
+                bar.update(task, description="Delivering")
+
+        yield advance
+
+
+@click.command()
+@click.argument("path")
+@click.argument("old")
+@click.argument("new")
+@ref_option
+@click.option("--pusher", metavar="NAME", help="Who pushed.")
+@click.option("--repo", metavar="NAME", help="Use this repository's name and settings.")
+@click.option("--known", is_flag=True, help="Count the commits as `add`, not as `new`.")
+@config_option
+def preview(
+    path: str,
+    old: str,
+    new: str,
+    ref: str | None,
+    pusher: str | None,
+    repo: str | None,
+    known: bool,
+    config_file: str | None,
+) -> None:
+    """Print the mail for an update of a local repository, as an mbox.
+
+    Give 0 as OLD for a created ref, and as NEW for a deleted one.
+    """
+    config = load_config(config_file) if repo or find_config(config_file) else None
+    from mirrorbot import api
+
+    print_mbox(
+        api.preview(path, old, new, ref=ref, pusher=pusher, known=known, config=config, repo=repo)
+    )
+
+
+@click.command()
+@click.argument("name")
+@click.argument("old")
+@click.argument("new")
+@ref_option
+@click.option(
+    "--to", metavar="ADDRESS", multiple=True, callback=parse_addresses, help="Other recipients."
+)
+@config_option
+def resend(
+    name: str, old: str, new: str, ref: str | None, to: Addresses, config_file: str | None
+) -> None:
+    """Queue the mail for a range again, with no cap on commit mails."""
+    config = load_config(config_file)
+    from mirrorbot.pipeline import ranges
+
+    queued = ranges.resend(config, name, (old, new), ref, to)
+    say(f"{count(queued, 'mail')} queued for the next sync")

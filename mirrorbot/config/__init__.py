@@ -1,0 +1,6 @@
+"""The config file: its schema, and reading it."""
+
+from mirrorbot.config.loading import find_config, load_config
+from mirrorbot.config.schema import Config, Repo
+
+__all__ = ["Config", "Repo", "find_config", "load_config"]

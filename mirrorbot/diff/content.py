@@ -1,0 +1,95 @@
+"""Compares the content of two versions of a file."""
+
+import re
+from typing import NamedTuple
+
+import pygit2
+from pygit2.enums import DiffOption
+
+from mirrorbot.diff.trees import SUBMODULE, Entry
+from mirrorbot.objects import Objects
+
+# Beyond these, comparing two versions would take hundreds of megabytes.
+MAX_FILE_SIZE = 16 << 20
+MAX_LINES = 1_000_000
+
+_FLAGS = DiffOption.INDENT_HEURISTIC | DiffOption.FORCE_TEXT
+_HEADING_PADDING = re.compile(rb"(\n@@ [^\n]*[^ \t\r\n])[ \t\r]+(?=\n)")
+_NO_NEWLINE = b"\n\\ No newline at end of file\n"
+
+
+class Content(NamedTuple):
+    size: int
+    data: bytes | None  # None above MAX_FILE_SIZE
+
+    @property
+    def binary(self) -> bool:
+        return self.data is None or looks_binary(self.data)
+
+
+def looks_binary(data: bytes) -> bool:
+    return data.find(0, 0, 8000) >= 0
+
+
+def load(objects: Objects, entry: Entry) -> Content:
+    if not entry.mode:
+        return Content(0, b"")
+    if entry.mode == SUBMODULE:
+        data = f"Subproject commit {entry.id}\n".encode()
+        return Content(len(data), data)
+    size = objects.size(entry.id)
+    return Content(size, objects.read(entry.id) if size <= MAX_FILE_SIZE else None)
+
+
+def count_lines(data: bytes) -> int:
+    return data.count(b"\n") + (not data.endswith(b"\n")) if data else 0
+
+
+def too_many_lines(old: bytes, new: bytes) -> bool:
+    """A file that is only added or only deleted needs no comparing, so it has no such limit."""
+    if not old or not new or len(old) + len(new) <= MAX_LINES:
+        return False
+    return old.count(b"\n") + new.count(b"\n") > MAX_LINES
+
+
+def line_patch(old: bytes, new: bytes, context: int = 3) -> pygit2.Patch:
+    return pygit2.Patch.create_from(old, new, flag=_FLAGS, context_lines=context)
+
+
+class LineDiff:
+    """Counts at once; the text of the hunks is made only on request."""
+
+    def __init__(self, old: bytes, new: bytes) -> None:
+        self._old, self._new = old, new
+        self._patch = line_patch(old, new) if old and new and old != new else None
+        if self._patch:
+            _, self.insertions, self.deletions = self._patch.line_stats
+        elif old == new:
+            self.insertions = self.deletions = 0
+        else:
+            self.insertions, self.deletions = count_lines(new), count_lines(old)
+
+    @property
+    def least_size(self) -> int:
+        """The hunks take at least this many bytes."""
+        return abs(len(self._new) - len(self._old)) + self.insertions + self.deletions
+
+    def hunks(self) -> bytes:
+        if self._patch:
+            text = self._patch.data
+            # libgit2 leaves white space at the end of a heading that it has cut.
+            return _HEADING_PADDING.sub(rb"\1", text[text.index(b"\n@@ ") :])[1:]
+        if self.insertions:
+            return b"@@ -0,0 +%s @@\n" % _span(self.insertions) + _marked(b"+", self._new)
+        if self.deletions:
+            return b"@@ -%s +0,0 @@\n" % _span(self.deletions) + _marked(b"-", self._old)
+        return b""
+
+
+def _span(lines: int) -> bytes:
+    return b"1" if lines == 1 else b"1,%d" % lines
+
+
+def _marked(sign: bytes, data: bytes) -> bytes:
+    text = sign + data.removesuffix(b"\n").replace(b"\n", b"\n" + sign)
+    return text + (b"\n" if data.endswith(b"\n") else _NO_NEWLINE)

@@ -1,0 +1,66 @@
+"""One file's patch in git's format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mirrorbot.diff.content import Content, LineDiff
+from mirrorbot.diff.names import quote
+from mirrorbot.diff.trees import Entry, Pair, absent
+from mirrorbot.text import decode
+
+Abbreviate = Callable[[str], str]
+
+
+@dataclass(frozen=True, slots=True)
+class FilePatch:
+    path: str
+    text: str
+
+
+def patch_text(
+    pair: Pair, old: Content, new: Content, lines: LineDiff | None, abbreviate: Abbreviate
+) -> str:
+    """`lines` is None for a binary file."""
+    if pair.old.mode and pair.new.mode and pair.old.type != pair.new.type:
+        # A patch cannot turn a file into a link; it deletes the one and creates the other.
+        nothing = absent(pair.new.path)
+        gone = None if old.binary else LineDiff(old.data or b"", b"")
+        come = None if new.binary else LineDiff(b"", new.data or b"")
+        deletion = _one_patch(Pair(pair.old, nothing), gone, abbreviate)
+        return deletion + _one_patch(Pair(nothing, pair.new), come, abbreviate)
+    return _one_patch(pair, lines, abbreviate)
+
+
+def _one_patch(pair: Pair, lines: LineDiff | None, abbreviate: Abbreviate) -> str:
+    old, new = pair.old, pair.new
+    head = [f"diff --git {_label('a/', old)} {_label('b/', new)}"]
+    if not old.mode:
+        head.append(f"new file mode {new.mode:06o}")
+    elif not new.mode:
+        head.append(f"deleted file mode {old.mode:06o}")
+    elif old.mode != new.mode:
+        head += [f"old mode {old.mode:06o}", f"new mode {new.mode:06o}"]
+    if pair.similarity is not None:
+        verb = "copy" if pair.copied else "rename"
+        head.append(f"similarity index {pair.similarity}%")
+        head += [f"{verb} from {_label('', old)}", f"{verb} to {_label('', new)}"]
+    hunks = ""
+    if old.id != new.id:
+        mode = f" {new.mode:06o}" if old.mode == new.mode else ""
+        head.append(f"index {abbreviate(old.id)}..{abbreviate(new.id)}{mode}")
+        before = _label("a/", old) if old.mode else "/dev/null"
+        after = _label("b/", new) if new.mode else "/dev/null"
+        if lines is None:
+            head.append(f"Binary files {before} and {after} differ")
+        elif hunks := decode(lines.hunks()):
+            head += [f"--- {_terminated(before)}", f"+++ {_terminated(after)}"]
+    return "\n".join(head) + "\n" + hunks
+
+
+def _label(prefix: str, entry: Entry) -> str:
+    return quote(prefix + decode(entry.path))
+
+
+def _terminated(label: str) -> str:
+    """The tab tells `patch` where a name with spaces ends."""
+    return label + "\t" if " " in label else label

@@ -1,0 +1,81 @@
+"""How much of one file is found in another, as git scores it.
+
+Content is cut into chunks that end at a newline or after 64 bytes. The score is the bytes in
+the chunks that both files have, over the size of the larger file.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from mirrorbot.diff.content import MAX_FILE_SIZE, looks_binary
+from mirrorbot.diff.trees import FILE, Entry
+from mirrorbot.objects import Objects
+
+IDENTICAL = 60_000  # git ranks candidates on this scale, finer than the percentage it prints
+
+_CHUNK = re.compile(rb"[^\n]{0,63}\n|[^\n]{1,64}")
+_INDEXED_CHUNKS = 300_000  # held in memory at one time
+
+
+def _chunks(objects: Objects, entry: Entry) -> Counter[bytes]:
+    data = objects.read(entry.id)
+    return Counter(_CHUNK.findall(data if looks_binary(data) else data.replace(b"\r\n", b"\n")))
+
+
+def _size(objects: Objects, entry: Entry) -> int:
+    """Zero for what is paired only with its exact copy: links, submodules, huge files."""
+    size = objects.size(entry.id) if entry.type == FILE else 0
+    return size if size <= MAX_FILE_SIZE else 0
+
+
+def _within_reach(one: int, other: int) -> bool:
+    """A file cannot be half the same as one that is more than twice its size."""
+    return 0 < one <= 2 * other and other <= 2 * one
+
+
+def score_all(
+    objects: Objects, sources: list[Entry], targets: list[Entry]
+) -> Iterator[tuple[int, int, list[int]]]:
+    """Yields (target number, first source number, the scores from that source on).
+
+    Sources are indexed by chunk, a batch at a time, so a target costs only what it shares.
+    """
+    source_sizes = [_size(objects, source) for source in sources]
+    target_sizes = [_size(objects, target) for target in targets]
+    distinct_sizes = set(target_sizes)
+    index: dict[bytes, list[tuple[int, int]]] = {}
+    first = indexed = 0
+    for number, source in enumerate(sources):
+        if any(_within_reach(source_sizes[number], size) for size in distinct_sizes):
+            chunks = _chunks(objects, source)
+            indexed += len(chunks)
+            for chunk, times in chunks.items():
+                index.setdefault(chunk, []).append((number - first, times * len(chunk)))
+        if indexed >= _INDEXED_CHUNKS or number == len(sources) - 1:
+            sizes = source_sizes[first : number + 1]
+            for position, (target, size) in enumerate(zip(targets, target_sizes, strict=True)):
+                yield position, first, _scores(objects, target, size, index, sizes)
+            index, first, indexed = {}, number + 1, 0
+
+
+def _scores(
+    objects: Objects,
+    target: Entry,
+    size: int,
+    index: dict[bytes, list[tuple[int, int]]],
+    source_sizes: list[int],
+) -> list[int]:
+    shared = [0] * len(source_sizes)
+    reachable = [_within_reach(size, other) for other in source_sizes]
+    if not any(reachable):
+        return shared
+    chunks = _chunks(objects, target)
+    for chunk in chunks.keys() & index.keys():
+        here = chunks[chunk] * len(chunk)
+        for source, there in index[chunk]:
+            shared[source] += here if here < there else there
+    return [
+        common * IDENTICAL // max(size, other) if near else 0
+        for common, other, near in zip(shared, source_sizes, reachable, strict=True)
+    ]

@@ -1,0 +1,33 @@
+"""Every failure that is reported as a message and not as a traceback."""
+
+
+class MirrorbotError(Exception):
+    """Base of all errors that mirrorbot raises on purpose."""
+
+    exit_status = 1
+
+
+class UsageError(MirrorbotError):
+    """A command was given something that it cannot work with."""
+
+    exit_status = 2
+
+
+class ConfigError(UsageError):
+    """The config file, or a file that it names, is wrong."""
+
+
+class StoreError(MirrorbotError):
+    """The database cannot be used."""
+
+
+class GitError(MirrorbotError):
+    """A local repository cannot be read or changed."""
+
+
+class RemoteError(MirrorbotError):
+    """Another git server cannot be reached, or sent something unusable."""
+
+
+class TransportDownError(MirrorbotError):
+    """No mail can be handed over at present, whichever mail it is."""

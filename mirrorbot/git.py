@@ -1,0 +1,49 @@
+"""The only caller of the git program, for what libgit2 lacks."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from mirrorbot.errors import GitError
+from mirrorbot.text import decode
+
+# Started from a git hook, we would otherwise work on the hook's repository.
+_REPOSITORY_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_QUARANTINE_PATH",
+    "GIT_WORK_TREE",
+)
+
+
+def run_git(
+    git_dir: Path, *arguments: str, stdin: bytes = b"", settings: Mapping[str, str] | None = None
+) -> bytes:
+    """`settings` are passed in the environment, where other users cannot read them."""
+    config = {"core.hooksPath": os.devnull, "gc.auto": "0", **(settings or {})}
+    environment = {
+        **{name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES},
+        "GIT_DIR": str(git_dir),
+        "GIT_NO_REPLACE_OBJECTS": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_CONFIG_COUNT": str(len(config)),
+        "LC_ALL": "C",
+    }
+    for number, (key, value) in enumerate(config.items()):
+        environment[f"GIT_CONFIG_KEY_{number}"] = key
+        environment[f"GIT_CONFIG_VALUE_{number}"] = value
+    try:
+        done = subprocess.run(
+            ["git", *arguments], input=stdin, capture_output=True, env=environment, check=False
+        )
+    except FileNotFoundError:
+        raise GitError("the git program is not on PATH; install git 2.36 or later") from None
+    if done.returncode:
+        said = decode(done.stderr or done.stdout).strip().splitlines()
+        cause = "; ".join(said[:4]) or f"exit status {done.returncode}"
+        raise GitError(f"git {arguments[0]} failed: {cause}")
+    return done.stdout

@@ -1,0 +1,173 @@
+"""The four kinds of push mail: what each says, in its subject, headers and variables."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from mirrorbot.config.values import Address, is_address
+from mirrorbot.mail import notices
+from mirrorbot.mail.notices import Notice
+from mirrorbot.mail.presenter import Presenter
+from mirrorbot.mail.views import LONGEST_NAME, Room, subject_of
+from mirrorbot.mail.wire import HeaderValue
+from mirrorbot.mail.writer import Content, Draft
+from mirrorbot.model import ZERO_ID, Commit, Push, short_name
+from mirrorbot.text import count, one_line
+
+_NOTIFICATION_TYPES = {
+    "summary": "ref_changed",
+    "commit": "diff",
+    "combined": "ref_changed_plus_diff",
+    "overview": "overview",
+}
+_DIFFSTAT_ROOM = 20_000  # kept free of rows, in a summary that has too many
+
+
+def action_of(push: Push) -> str:
+    if not push.update.new:
+        return "deleted"
+    return "updated" if push.update.old else "created"
+
+
+@dataclass(frozen=True, slots=True)
+class Drafts:
+    presenter: Presenter
+
+    def summary(self, push: Push, *, capped: bool) -> Draft:
+        found = [notices.forced(push)] if push.forced else []
+        if capped:
+            limit = self.presenter.repo.max_commit_mails
+            reason = f"an update gets at most {limit:,}, so its commit mails are left out."
+            found.append(notices.capped(len(push.new_commits), reason))
+
+        def content(room: Room) -> Content:
+            diff = self.presenter.push_diff(push)
+            variables = {
+                "tag": self.presenter.tag(push, room),
+                "rows": self.presenter.rows(push, room, spare=_DIFFSTAT_ROOM if diff else 0),
+                "labels": {label for label, _ in push.rows},
+                "capped": capped,
+                "files": diff.files if diff else (),
+                "diffstat": room.diffstat(diff, summary=True) if diff else None,
+            }
+            return Content(self._push_variables(push) | variables, found)
+
+        old, new = push.update.old, push.update.new
+        revisions = f"{old}...{new}" if old and new else new or old
+        where = self._in_a_clone(f"log --stat {revisions}")
+        return self._draft("summary", self._headline(push), content, where, push)
+
+    def commit(self, push: Push, commit: Commit, number: int, total: int) -> Draft:
+        subject = f"{number:02}/{total:02}: {subject_of(commit)}"
+        return self._showing("commit", subject, push, commit, {"number": number, "total": total})
+
+    def combined(self, push: Push, commit: Commit) -> Draft:
+        subject = f"branch {self._name(push)} updated: {subject_of(commit)}"
+        rows = [self.presenter.row("new", added) for added in push.new_commits]
+        return self._showing("combined", subject, push, commit, {"rows": rows})
+
+    def overview(self, pushes: Sequence[Push]) -> Draft:
+        found: list[Notice] = []
+        if forced := [push for push in pushes if push.forced]:
+            found.append(notices.forced_in_overview(forced))
+        if commits := sum(len(push.new_commits) for push in pushes):
+            found.append(notices.capped(commits, "they came with the refs below."))
+
+        def lines() -> Iterator[str]:
+            # What brings commits comes first, in case the list is cut.
+            for push in sorted(pushes, key=lambda push: not (push.new_commits or push.forced)):
+                yield f"  {self._headline(push)}"
+                yield from (str(self.presenter.row("new", new)) for new in push.new_commits)
+
+        def content(room: Room) -> Content:
+            variables = {
+                "total": len(pushes),
+                "lines": room.take(lines(), len(pushes) + commits, "line"),
+            }
+            return Content(self._repo_variables() | variables, found)
+
+        subject = f"{count(len(pushes), 'more ref')} changed"
+        return self._draft("overview", subject, content, self._in_a_clone("ls-remote"))
+
+    def _showing(
+        self, kind: str, subject: str, push: Push, commit: Commit, more: dict[str, object]
+    ) -> Draft:
+        def content(room: Room) -> Content:
+            view, found = self.presenter.commit(commit, room)
+            variables = self._push_variables(push) | more | {"commit": view}
+            return Content(variables, found, has_patch=bool(view.patch))
+
+        where = self._in_a_clone(f"show {commit.id}")
+        return self._draft(kind, subject, content, where, push, commit)
+
+    def _draft(
+        self,
+        kind: str,
+        subject: str,
+        content: Callable[[Room], Content],
+        where: str,
+        push: Push | None = None,
+        commit: Commit | None = None,
+    ) -> Draft:
+        repo = self.presenter.repo
+        reply_to = tuple(repo.reply_to)
+        if not reply_to and commit and is_address(commit.author.email):
+            reply_to = (Address(commit.author.email, commit.author.name),)
+        headers: dict[str, HeaderValue] = {
+            "Reply-To": reply_to or None,
+            "X-Git-Repo": repo.name,
+            "X-Git-NotificationType": _NOTIFICATION_TYPES[kind],
+            "X-Git-Rev": commit.id if commit else None,
+        }
+        if push:
+            headers |= {
+                "X-Git-Refname": push.update.ref,
+                "X-Git-Reftype": push.ref_type,
+                "X-Git-Oldrev": push.update.old or ZERO_ID,
+                "X-Git-Newrev": push.update.new or ZERO_ID,
+            }
+        headers["X-Mirrorbot-Pusher"] = push.pusher.source if push else "unknown"
+        return Draft(
+            f"{kind}.txt",
+            repo.subject_prefix.replace("{repo}", repo.name) + subject,
+            content,
+            headers,
+            where,
+            sender_name=push.pusher.name if push and push.pusher.source == "reported" else None,
+            ref=push.update.ref if push else None,
+        )
+
+    def _name(self, push: Push) -> str:
+        return one_line(short_name(push.update.ref), 300)
+
+    def _short_ids(self, push: Push) -> tuple[str | None, str | None]:
+        old, new = (
+            tip and self.presenter.short_id(tip) for tip in (push.update.old, push.update.new)
+        )
+        return old, new
+
+    def _headline(self, push: Push) -> str:
+        old, new = self._short_ids(push)
+        ids = f"{old} -> {new}" if old and new else f"now {new}" if new else f"was {old}"
+        forced = " [forced]" if push.forced else ""
+        return f"{push.ref_type} {self._name(push)} {action_of(push)} ({ids}){forced}"
+
+    def _in_a_clone(self, command: str) -> str:
+        return f"To see it all, in a clone: git {command}"
+
+    def _repo_variables(self) -> dict[str, object]:
+        repo = self.presenter.repo
+        return {"repo": repo.name, "site_name": repo.site_name, "public_url": repo.shown_url}
+
+    def _push_variables(self, push: Push) -> dict[str, object]:
+        return self._repo_variables() | {
+            "pusher": one_line(push.pusher.name, LONGEST_NAME),
+            "pusher_source": push.pusher.source,
+            "ref": push.update.ref,
+            "ref_name": self._name(push),
+            "ref_type": push.ref_type,
+            "action": action_of(push),
+            "old": push.update.old,
+            "new": push.update.new,
+            "forced": push.forced,
+            "kept_ref": push.update.kept,
+        }

@@ -1,0 +1,112 @@
+"""Reads from the repository what the views of a push, a tag or a commit need."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from mirrorbot.changes.graph import Graph
+from mirrorbot.changes.tags import TagHistory
+from mirrorbot.config import Repo
+from mirrorbot.diff.compare import Diff, Differ
+from mirrorbot.diff.remerge import Remerger, remerger
+from mirrorbot.mail.notices import Notice
+from mirrorbot.mail.views import (
+    LONGEST_NAME,
+    LONGEST_SUBJECT,
+    CommitView,
+    PersonView,
+    Room,
+    Row,
+    TagView,
+    Verbatim,
+    subject_of,
+)
+from mirrorbot.model import Commit, Push, Refs
+from mirrorbot.text import one_line, visible
+
+
+class Presenter(ExitStack):
+    """A context manager, since merging again takes a temporary folder, made in `scratch`."""
+
+    def __init__(self, graph: Graph, repo: Repo, refs: Refs, scratch: Path | None = None) -> None:
+        super().__init__()
+        self.objects = graph.objects
+        self.repo = repo
+        self._graph = graph
+        self._scratch = scratch
+        self._differ = Differ(graph.objects, repo.detect, repo.abbrev)
+        self._tags = TagHistory(graph, refs)
+        self.short_id = self._differ.abbreviate
+        # A mail may be laid out several times before it fits.
+        self._diff = lru_cache(maxsize=1)(self._differ.trees)
+        self._shortlog = lru_cache(maxsize=1)(self._shortlog_lines)
+
+    @cached_property
+    def _remerger(self) -> Remerger:
+        return self.enter_context(remerger(self.objects, self._scratch))
+
+    def is_clean_merge(self, commit: Commit) -> bool:
+        try:
+            return len(commit.parents) > 1 and self._remerger.remerge(commit).clean
+        except Exception:  # what libgit2 cannot merge is not known to be clean
+            return False
+
+    def row(self, label: str, object_id: str) -> Row:
+        kind = self.objects.type_of(object_id)
+        if kind == "commit":
+            subject = subject_of(self.objects.commit(object_id))
+        else:
+            subject = f"({kind or 'no longer available'})"
+        return Row(label, object_id, self.short_id(object_id), subject)
+
+    def rows(self, push: Push, room: Room, *, spare: int = 0) -> list[Row]:
+        rows: Iterator[Row] = (self.row(label, object_id) for label, object_id in push.rows)
+        return room.take(rows, len(push.rows), "row", spare=spare)
+
+    def push_diff(self, push: Push) -> Diff | None:
+        old, new = self._graph.peel(push.update.old), self._graph.peel(push.update.new)
+        if not old or not new:
+            return None
+        return self._diff(self.objects.commit(old).tree, self.objects.commit(new).tree)
+
+    def tag(self, push: Push, room: Room) -> TagView | None:
+        if push.ref_type != "annotated tag" or not push.update.new:
+            return None
+        tag = self.objects.tag(push.update.new)
+        message = room.text(tag.message, "the tag message")
+        replaces, lines = self._shortlog(tag.id)
+        shortlog = "".join(f"{line}\n" for line in room.take(lines, len(lines), "shortlog line"))
+        tagger = PersonView.of(tag.tagger) if tag.tagger else None
+        return TagView(tag.target, tag.target_type, replaces, tagger, message, shortlog)
+
+    def _shortlog_lines(self, tag_id: str) -> tuple[str | None, list[str]]:
+        commit = self._graph.peel(tag_id)
+        if not commit or not (previous := self._tags.previous(commit)):
+            return None, []
+        lines = []
+        for author, subjects in self._tags.shortlog(previous[1], commit).items():
+            lines.append(f"{one_line(author, LONGEST_NAME)} ({len(subjects)}):")
+            lines += [f"      {one_line(subject, LONGEST_SUBJECT)}" for subject in subjects]
+            lines.append("")
+        return previous[0], lines[:-1]
+
+    def commit(self, commit: Commit, room: Room) -> tuple[CommitView, list[Notice]]:
+        parent_tree = self.objects.commit(commit.parents[0]).tree if commit.parents else None
+        budget = self.repo.max_mail_size if len(commit.parents) < 2 else None
+        diff = self._diff(parent_tree, commit.tree, budget)
+        message = room.text(commit.message, "the commit message")
+        spare = sum(len(patch.text) for patch in diff.patches)
+        view = CommitView(
+            id=commit.id,
+            short_id=self.short_id(commit.id),
+            parents=tuple(map(self.short_id, commit.parents)),
+            author=PersonView.of(commit.author),
+            committer=PersonView.of(commit.committer),
+            subject=subject_of(commit),
+            message=message,
+            files=diff.files,
+            diffstat=room.diffstat(diff, summary=False, spare=spare),
+            patch=Verbatim("\r\n".join(map(visible, room.patch(diff).split("\r\n")))),
+        )
+        return view, []

@@ -1,0 +1,170 @@
+"""The values that templates see, cut to the room that a mail has. See docs/templates.md."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from mirrorbot.diff import stat
+from mirrorbot.diff.compare import Diff, PatchBudget
+from mirrorbot.diff.renames import RENAME_LIMIT
+from mirrorbot.mail import notices
+from mirrorbot.model import Commit, FileChange, Person
+from mirrorbot.text import count, one_line, visible, width
+
+T = TypeVar("T")
+LONGEST_SUBJECT = 200
+LONGEST_NAME = 200
+
+
+class Verbatim(str):
+    """Text that is safe already, and that rendering must leave as it is."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PersonView:
+    name: str
+    email: str
+    date: str
+
+    @classmethod
+    def of(cls, person: Person) -> "PersonView":
+        name, email = (one_line(text, LONGEST_NAME) for text in (person.name, person.email))
+        return cls(name, email, person.date)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    label: str
+    id: str
+    short_id: str
+    subject: str
+
+    def __str__(self) -> str:
+        return f"{self.label:>8} {self.short_id:<8} {self.subject}".rstrip(" ")
+
+
+@dataclass(frozen=True, slots=True)
+class TagView:
+    target: str
+    target_type: str
+    replaces: str | None
+    tagger: PersonView | None
+    message: str
+    shortlog: str
+
+
+@dataclass(frozen=True, slots=True)
+class CommitView:
+    id: str
+    short_id: str
+    parents: tuple[str, ...]
+    author: PersonView
+    committer: PersonView
+    subject: str
+    message: str
+    files: tuple[FileChange, ...]
+    diffstat: str
+    patch: str
+
+    @property
+    def text(self) -> str:
+        """The commit as `git log --stat -p --cc` lays it out."""
+        merge = len(self.parents) > 1
+        parts = [
+            f"commit {self.id}\n",
+            f"Merge: {' '.join(self.parents)}\n" if merge else "",
+            f"Author: {self.author.name} <{self.author.email}>\n",
+            f"AuthorDate: {self.author.date}\n",
+            f"\n{indented(self.message)}" if self.message else "",
+        ]
+        if self.diffstat:
+            parts += ["\n" if merge else "---\n", self.diffstat, "\n", self.patch]
+        elif merge:
+            parts += ["\n", self.patch]
+        return Verbatim("".join(parts))
+
+
+def indented(message: str) -> str:
+    return "".join([f"    {_expand_tabs(line)}\n" for line in message.split("\n")])
+
+
+def _expand_tabs(line: str) -> str:
+    *cells, last = line.split("\t")
+    return "".join([cell + " " * (8 - width(cell) % 8) for cell in cells]) + last
+
+
+class Room:
+    """Hands out a budget of characters to the parts of a mail, and notes what did not fit."""
+
+    def __init__(self, budget: int, *, with_patches: bool = True) -> None:
+        self._budget = self._left = budget
+        self._with_patches = with_patches
+        self.left_out: list[str] = []
+
+    @property
+    def used(self) -> int:
+        return self._budget - self._left
+
+    def take(self, items: Iterable[T], total: int, noun: str, *, spare: int = 0) -> list[T]:
+        """The first items that fit. Up to half of the room is kept for `spare` characters."""
+        floor = min(spare, self._left // 2)
+        taken: list[T] = []
+        for item in items:
+            if self._left - (size := len(str(item)) + 1) < floor:
+                self.left_out.append(f"  {total - len(taken):,} of {count(total, noun)}")
+                break
+            self._left -= size
+            taken.append(item)
+        return taken
+
+    def text(self, text: str, what: str) -> str:
+        text = visible(text)
+        if (size := len(text) + 4 * text.count("\n")) > self._left:
+            kept = len(text) * self._left // size
+            self.left_out.append(f"  the last {count(len(text) - kept, 'character')} of {what}")
+            text, size = text[:kept] + " [...]", self._left
+        self._left -= size
+        return text
+
+    def diffstat(self, diff: Diff, *, summary: bool, spare: int = 0) -> str:
+        """The totals always stay."""
+        files = diff.files
+        if not files:
+            return ""
+        lines = self.take(stat.file_lines(files), len(files), "diffstat line", spare=spare)
+        lines.append(stat.totals_line(files))
+        if summary:
+            details = list(stat.summary_lines(files))
+            lines += self.take(details, len(details), "create, delete, rename or mode line")
+        if diff.rename_limit_hit:
+            self.left_out += [
+                f"  the full search for renames and copies: over {RENAME_LIMIT:,} x "
+                f"{RENAME_LIMIT:,} candidates,",
+                "  so a file that was moved and also changed may show as deleted and added",
+            ]
+        self._name_files("too large to compare, and shown by size", _too_large(files))
+        return "\n".join(lines) + "\n"
+
+    def patch(self, diff: Diff) -> str:
+        budget = PatchBudget(self._left if self._with_patches else 0)
+        for patch in diff.patches:
+            budget.offer(patch)
+        self._name_files("whose patch does not fit", budget.omitted() + diff.omitted)
+        text = "".join(patch.text for patch in budget.patches())
+        self._left -= len(text)
+        return text
+
+    def _name_files(self, why: str, paths: Sequence[str]) -> None:
+        if paths:
+            names = notices.listed([notices.file_name(path) for path in paths], most=5)
+            self.left_out += [f"  {count(len(paths), 'file')} {why}:", *(f"  {n}" for n in names)]
+
+
+def _too_large(files: Sequence[FileChange]) -> list[str]:
+    return [file.path for file in files if file.too_large]
+
+
+def subject_of(commit: Commit) -> str:
+    return one_line(commit.subject, LONGEST_SUBJECT)

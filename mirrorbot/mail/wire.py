@@ -1,0 +1,90 @@
+"""Messages as bytes that are legal on the wire, whatever text went in.
+
+The `email` package raises on some subjects, decodes others and rewrites CRs in a body, so the
+few headers that we need are written here. Lines end in LF until a transport sends them.
+"""
+
+import base64
+import binascii
+import re
+import time
+from collections.abc import Iterable, Mapping
+
+from mirrorbot.config.values import Address
+from mirrorbot.text import one_line
+
+_LONGEST_LINE = 998
+_LONGEST_PLAIN_HEADER = 900
+_WORD_BYTES = 39  # an encoded word of this much fits in 76 columns after "Reply-To: "
+_ENCODING = b"Content-Transfer-Encoding: "
+_QUOTED_PRINTABLE = b"quoted-printable"
+
+HeaderValue = str | tuple[Address, ...] | None
+
+
+def build(headers: Mapping[str, HeaderValue], body: str) -> bytes:
+    raw = body.encode()
+    if not raw.endswith(b"\n"):
+        raw += b"\n"
+    if b"\r" in raw or b"\0" in raw or max(map(len, raw.split(b"\n"))) > _LONGEST_LINE:
+        encoding, raw = _QUOTED_PRINTABLE, _quoted_printable(raw)
+    else:
+        encoding = b"7bit" if raw.isascii() else b"8bit"
+    lines = [f"{name}: {_value(value)}\n" for name, value in headers.items() if value is not None]
+    lines += ["MIME-Version: 1.0\n", "Content-Type: text/plain; charset=utf-8\n"]
+    return b"%s%s%s\n\n%s" % ("".join(lines).encode("ascii"), _ENCODING, encoding, raw)
+
+
+def size_as_sent(data: bytes) -> int:
+    return len(data) + data.count(b"\n")
+
+
+def to_seven_bit(data: bytes) -> bytes:
+    """For a server without 8BITMIME. The same input always gives the same bytes."""
+    if data.isascii():
+        return data
+    head, _, body = data.partition(b"\n\n")
+    return head.removesuffix(b"8bit") + _QUOTED_PRINTABLE + b"\n\n" + _quoted_printable(body)
+
+
+def as_mbox(messages: Iterable[bytes]) -> Iterable[bytes]:
+    separator = f"From mirrorbot {time.asctime(time.gmtime())}\n".encode()
+    for data in messages:
+        yield separator + re.sub(rb"\n(?=>*From )", b"\n>", data) + b"\n"
+
+
+def _quoted_printable(raw: bytes) -> bytes:
+    # Line by line and as binary, so that a CR at the end of a line is kept.
+    return b"\n".join([binascii.b2a_qp(line, istext=False) for line in raw.split(b"\n")])
+
+
+def _value(value: str | tuple[Address, ...]) -> str:
+    if not isinstance(value, str):
+        return ",\n ".join(map(_mailbox, value)) or "undisclosed-recipients:;"
+    text = one_line(value).strip(" \t")
+    return text if _is_plain(text) else _encoded_words(text, _WORD_BYTES)
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and "=?" not in text and len(text) <= _LONGEST_PLAIN_HEADER
+
+
+def _mailbox(address: Address) -> str:
+    name = one_line(address.name, 100).strip()
+    if not name:
+        return address.email
+    if not _is_plain(name) or len(name) > 200:
+        # Readers disagree on the space between two words of a name, so most names get just one.
+        return f"{_encoded_words(name, 45)}\n <{address.email}>"
+    if not re.fullmatch(r"[\w'-]+(?: [\w'-]+)*", name):
+        name = '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", name))
+    return f"{name} <{address.email}>"
+
+
+def _encoded_words(text: str, most_bytes: int) -> str:
+    words = []
+    while text:
+        piece = text[:most_bytes].encode()[:most_bytes].decode(errors="ignore")
+        words.append(f"=?utf-8?b?{base64.b64encode(piece.encode()).decode()}?=")
+        text = text[len(piece) :]
+    return "\n ".join(words)

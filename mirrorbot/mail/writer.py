@@ -1,0 +1,140 @@
+"""Finishes a message: renders it, cuts it to size and gives it the headers that all mail has."""
+
+import secrets
+import socket
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from email.utils import formatdate
+
+from mirrorbot.config import Config
+from mirrorbot.config.schema import SMALLEST_MAIL_SIZE
+from mirrorbot.config.values import Address
+from mirrorbot.mail import notices, templates, wire
+from mirrorbot.mail.notices import Notice
+from mirrorbot.mail.views import Room
+from mirrorbot.model import Mail
+from mirrorbot.text import one_line
+
+_FITTING_ATTEMPTS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    variables: Mapping[str, object]
+    notices: Sequence[Notice] = ()
+    has_patch: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    template: str
+    subject: str
+    content: Callable[[Room], Content]
+    headers: Mapping[str, wire.HeaderValue] = field(default_factory=dict)
+    where: str = ""  # where to see what the mail leaves out
+    sender_name: str | None = None
+    ref: str | None = None
+
+
+class Writer:
+    """Writes the mail for one list of recipients. It never fails; it notes `faults`."""
+
+    def __init__(
+        self,
+        config: Config,
+        recipients: Sequence[Address],
+        max_size: int,
+        *,
+        minimal: bool = False,
+    ) -> None:
+        self._config = config
+        self._recipients = tuple(recipients)
+        self._max_size = max_size
+        self._minimal = minimal
+        self._clock = 0
+        self.faults: list[str] = []
+
+    def write(self, draft: Draft, parent: str | None = None) -> Mail:
+        # Mail readers sort a thread by its dates, which count whole seconds.
+        self._clock = max(int(time.time()), self._clock + 1 if parent else 0)
+        message_id = self._new_id()
+        headers = self._headers(draft, message_id, parent)
+        short = None
+        try:
+            if self._minimal:
+                raise TimeoutError("its worker died or ran out of time, twice")
+            data, has_patch = self._fit(draft, headers, self._max_size, with_patches=True)
+            if has_patch or wire.size_as_sent(data) > SMALLEST_MAIL_SIZE:
+                # Replies name the full mail, so its stand-in refers to it too.
+                other = {"Message-ID": self._new_id(), "References": parent or message_id}
+                short, _ = self._fit(draft, headers | other, SMALLEST_MAIL_SIZE, with_patches=False)
+        except Exception as error:  # nothing in a repository may block its mail
+            self.faults.append(f"a minimal mail replaced {draft.subject!r}: {error}")
+            data = _minimal(draft, headers, "the text of this mail, which could not be made")
+        addresses = tuple(recipient.email for recipient in self._recipients)
+        return Mail(message_id, one_line(draft.subject), addresses, data, short, draft.ref)
+
+    def _new_id(self) -> str:
+        domain = self._config.mail.sender.email.rpartition("@")[2]
+        return f"<{secrets.token_hex(12)}@{domain[-38:].lstrip('.-')}>"
+
+    def _headers(
+        self, draft: Draft, message_id: str, parent: str | None
+    ) -> dict[str, wire.HeaderValue]:
+        sender = self._config.mail.sender
+        return {
+            "Date": formatdate(self._clock),
+            "From": (Address(sender.email, draft.sender_name or sender.name),),
+            "To": self._recipients,
+            "Subject": draft.subject,
+            "Message-ID": message_id,
+            "In-Reply-To": parent,
+            "References": parent,
+            "Auto-Submitted": "auto-generated",
+            "X-Git-Host": socket.gethostname(),
+            **draft.headers,
+        }
+
+    def _fit(
+        self, draft: Draft, headers: dict[str, wire.HeaderValue], size: int, *, with_patches: bool
+    ) -> tuple[bytes, bool]:
+        """Only encoding tells a message's size, so one that is too large is made again."""
+        budget = size
+        for attempt in range(_FITTING_ATTEMPTS):
+            room = Room(budget, with_patches=with_patches)
+            content = draft.content(room)
+            found = list(content.notices)
+            if room.left_out:
+                found.append(notices.truncated(room.left_out, draft.where))
+            body = self._render(draft.template, content.variables, notices.as_lines(found))
+            data = wire.build(_with_kinds(headers, found), body)
+            if (actual := wire.size_as_sent(data)) <= size:
+                return data, content.has_patch
+            if not room.used:
+                break
+            budget = max(0, room.used * size // actual - (100 << attempt))
+        return _minimal(draft, headers, "the whole text of this mail"), False
+
+    def _render(self, name: str, variables: Mapping[str, object], lines: list[str]) -> str:
+        if overrides := self._config.templates:
+            try:
+                return templates.render(overrides, name, variables, lines)
+            except Exception as error:  # a template can raise anything
+                fault = f"the built-in template replaced yours: {templates.explain(error)}"
+                if fault not in self.faults:
+                    self.faults.append(fault)
+        return templates.render(None, name, variables, lines)
+
+
+def _with_kinds(
+    headers: dict[str, wire.HeaderValue], found: Sequence[Notice]
+) -> dict[str, wire.HeaderValue]:
+    kinds = ", ".join(dict.fromkeys(notice.kind for notice in found))
+    return headers | {"X-Mirrorbot-Notices": kinds or None}
+
+
+def _minimal(draft: Draft, headers: dict[str, wire.HeaderValue], missing: str) -> bytes:
+    notice = Notice("truncated", (f"Left out: {missing}.", draft.where))
+    lines = [f"    {one_line(draft.subject, 400)}", "", *notices.as_lines([notice])]
+    return wire.build(_with_kinds(headers, [notice]), "\n".join(lines))

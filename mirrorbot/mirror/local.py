@@ -1,0 +1,145 @@
+"""One mirror on disk: a plain bare repository."""
+
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import pygit2
+
+from mirrorbot.errors import GitError
+from mirrorbot.files import flush
+from mirrorbot.git import run_git
+from mirrorbot.model import Batch, Refs, RefUpdate
+from mirrorbot.objects import Objects
+from mirrorbot.text import encode
+
+OWN_REFS = "refs/mirrorbot/"
+_LEFTOVER = re.compile(r".*\.lock|packed-refs\.new|pack_git2_.*|tmp_.*|\.tmp-.*")
+_SETTLING_TIME = 1.0  # a running git holds a lock, or leaves a file untouched, for less
+_MANY_REFS = 200  # from here on, one packed file is flushed in place of a file for each ref
+
+
+def packed_refs(refs: Refs) -> bytes:
+    lines = sorted((encode(ref), tip.encode()) for ref, tip in refs.items())
+    return b"# pack-refs with: sorted \n" + b"".join(b"%s %s\n" % (tip, ref) for ref, tip in lines)
+
+
+class Mirror:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._packs = path / "objects" / "pack"
+
+    def exists(self) -> bool:
+        return (self.path / "HEAD").exists() and (self.path / "objects").is_dir()
+
+    def open(self) -> Objects:
+        return Objects(self.path)
+
+    def stamp(self) -> str:
+        """Changes when anyone touches a ref, a pack or the config. It reads no file."""
+        marks = [
+            (entry.path.removeprefix(str(self.path)), status.st_size, status.st_mtime_ns)
+            if not entry.path.startswith(str(self._packs))
+            else (entry.name, status.st_size, 0)  # git touches packs that it only reads
+            for entry, status in self._files()
+        ]
+        return hashlib.sha1(ascii(sorted(marks)).encode(), usedforsecurity=False).hexdigest()
+
+    def _files(self) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+        folders = [(str(self.path), False), (str(self._packs), False), (f"{self.path}/refs", True)]
+        while folders:
+            folder, descend = folders.pop()
+            with suppress(FileNotFoundError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if not entry.is_dir():
+                        yield entry, entry.stat()
+                    elif descend:
+                        folders.append((entry.path, True))
+
+    def sweep(self) -> None:
+        """Remove the locks and half-written packs of a killed run."""
+        leftovers = [
+            (entry.path, status.st_mtime)
+            for entry, status in self._files()
+            if self._is_leftover(Path(entry.path))
+        ]
+        if any(time.time() - changed < _SETTLING_TIME for _, changed in leftovers):
+            time.sleep(_SETTLING_TIME)
+        for path, changed in leftovers:
+            with suppress(FileNotFoundError):
+                if os.stat(path).st_mtime == changed and self._is_leftover(Path(path)):
+                    os.unlink(path)
+
+    def _is_leftover(self, path: Path) -> bool:
+        if path.parent not in (self.path, self._packs):
+            return path.name.endswith(".lock")
+        unindexed = path.suffix == ".pack" and not path.with_suffix(".idx").exists()
+        return unindexed or bool(_LEFTOVER.fullmatch(path.name))
+
+    def prepare(self) -> None:
+        """Create the mirror, or adopt the bare clone that is there."""
+        if (self.path / ".git").exists():
+            raise GitError(f"{self.path} has a work tree; only a bare clone can be adopted")
+        if (self.path / "shallow").exists():
+            raise GitError(f"{self.path} is a shallow clone; remove it or fetch its whole history")
+        self._packs.mkdir(parents=True, exist_ok=True)
+        (self.path / "refs").mkdir(exist_ok=True)
+        if not self.exists():
+            pygit2.init_repository(str(self.path), bare=True)
+        config = pygit2.Config(str(self.path / "config"))
+        if OWN_REFS not in config.get_multivar("transfer.hideRefs"):
+            config.set_multivar("transfer.hideRefs", "^$", OWN_REFS)
+
+    def add_packs(self, packs: Iterable[Path]) -> None:
+        """On disk for good before any ref points into them. The index last: it shows the pack."""
+        for pack in packs:
+            for file in (pack, pack.with_suffix(".idx")):
+                arriving = self._packs / f"tmp_{file.name}"
+                shutil.move(file, arriving)
+                flush(arriving)
+                arriving.replace(self._packs / file.name)
+            flush(self._packs)
+
+    def apply(self, batch: Batch) -> None:
+        """Move the refs. Safe to repeat after a crash at any point."""
+        saved = [RefUpdate(move.kept, None, move.old) for move in batch.moves if move.kept]
+        self.update_refs(saved)
+        # Apart, because git refuses to delete `a` and create `a/b` in one transaction.
+        self.update_refs([move for move in batch.moves if not move.new])
+        self.update_refs([move for move in batch.moves if move.new])
+        if batch.head and (self.path / "HEAD").read_bytes() != encode(f"ref: {batch.head}\n"):
+            self._replace("HEAD", encode(f"ref: {batch.head}\n"))
+
+    def update_refs(self, updates: list[RefUpdate]) -> None:
+        if not updates:
+            return
+        many = len(updates) >= _MANY_REFS
+        if many and not self.open().repository.raw_listall_references():
+            self._replace("packed-refs", packed_refs({u.ref: u.new for u in updates if u.new}))
+            return
+        commands = "".join(
+            f"update {update.ref}\0{update.new}\0\0" if update.new else f"delete {update.ref}\0\0"
+            for update in updates
+        )
+        durable = {"core.fsync": "reference"}
+        run_git(
+            self.path,
+            *("update-ref", "--no-deref", "--stdin", "-z"),
+            stdin=encode(commands),
+            settings=None if many else durable,
+        )
+        if many:
+            run_git(self.path, "pack-refs", "--all", settings=durable)
+
+    def _replace(self, name: str, content: bytes) -> None:
+        lock = self.path / f"{name}.lock"
+        with lock.open("xb") as file:
+            file.write(content)
+        flush(lock)
+        lock.replace(self.path / name)
+        flush(self.path)

@@ -1,0 +1,92 @@
+"""Decides what a sync does to the refs. It changes nothing itself."""
+
+import re
+import secrets
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from mirrorbot.changes.graph import Graph
+from mirrorbot.globs import matcher
+from mirrorbot.mirror.local import OWN_REFS
+from mirrorbot.mirror.remote import Listing
+from mirrorbot.model import BRANCHES, TAGS, Batch, Refs, RefUpdate, updates_between
+
+KEPT = OWN_REFS + "kept/"
+KEPT_TIME = "%Y%m%d-%H%M%S"
+_BAD_NAME = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|/\.|//|@\{|\.lock(?:/|$)|[./]$")
+_LONGEST_FILE_NAME = 250  # with ".lock", the 255 bytes that file systems allow
+_LONGEST_NAME = 3000
+
+
+def selected(refs: Refs, patterns: tuple[str, ...]) -> Refs:
+    matches = matcher(patterns)
+    return {ref: tip for ref, tip in refs.items() if matches(ref) and not ref.startswith(OWN_REFS)}
+
+
+def unusable_names(target: Refs, current: Refs) -> list[str]:
+    """Refs that git could not store. One of them would fail the transaction for all."""
+    return sorted(
+        ref
+        for ref in target.keys() - current.keys()
+        if _BAD_NAME.search(ref) or _too_long(ref) or _inside_another(ref, target)
+    )
+
+
+def _too_long(ref: str) -> bool:
+    raw = ref.encode(errors="surrogateescape")
+    return len(raw) > _LONGEST_NAME or max(map(len, raw.split(b"/"))) > _LONGEST_FILE_NAME
+
+
+def _inside_another(ref: str, refs: Refs) -> bool:
+    while ref := ref.rpartition("/")[0]:
+        if ref in refs:
+            return True
+    return False
+
+
+def plan(
+    graph: Graph,
+    *,
+    target: Listing,
+    patterns: tuple[str, ...],
+    current: Refs,
+    ledger: Refs,
+    ledger_patterns: tuple[str, ...] | None,
+    now: float,
+) -> Batch:
+    """`current` are the mirror's refs. `ledger_patterns` is None before the first sync."""
+    folder = f"{KEPT}{datetime.fromtimestamp(now, UTC):{KEPT_TIME}}-{secrets.token_hex(2)}/"
+    changes = updates_between(ledger, target.refs)
+    moves = {
+        move.ref: replace(move, kept=folder + move.ref.removeprefix("refs/"))
+        if loses_history(graph, move)
+        else move
+        for move in (changes if current is ledger else updates_between(current, target.refs))
+    }
+    # A ref that comes or goes only because the `refs` setting changed is no news.
+    was_followed, is_followed = matcher(ledger_patterns or ()), matcher(patterns)
+    announced, silent = [], []
+    for change in changes:
+        move = moves.get(change.ref)
+        if was_followed(change.ref) and is_followed(change.ref):
+            announced.append(move if move and move.old == change.old else change)
+        else:
+            silent.append(change)
+    head = _default_branch(target)
+    return Batch(now, head, patterns, tuple(moves.values()), tuple(announced), tuple(silent))
+
+
+def loses_history(graph: Graph, update: RefUpdate) -> bool:
+    if not update.old or update.old not in graph.objects:
+        return False
+    if not update.new or update.ref.startswith(TAGS):
+        return True
+    new = graph.peel(update.new)
+    return not new or graph.peel(update.old) != update.old or not graph.is_ancestor(update.old, new)
+
+
+def _default_branch(target: Listing) -> str | None:
+    for ref in (target.head, f"{BRANCHES}main", f"{BRANCHES}master"):
+        if ref in target.refs:
+            return ref
+    return min((ref for ref in target.refs if ref.startswith(BRANCHES)), default=None)

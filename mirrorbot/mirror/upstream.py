@@ -1,0 +1,111 @@
+"""Lists an upstream and fetches from it, into a scratch repository that borrows from the mirror.
+
+A plain fetch would move refs one by one, check nothing, and prune a mirror to match an empty
+upstream. Here it only brings a pack, which is checked before the mirror sees it.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import cast
+
+import pygit2
+
+from mirrorbot.errors import GitError, RemoteError
+from mirrorbot.git import run_git
+from mirrorbot.mirror.local import Mirror, packed_refs
+from mirrorbot.mirror.remote import Callbacks, Connection, Listing, Refspec
+from mirrorbot.model import Refs
+from mirrorbot.objects import Objects
+from mirrorbot.urls import GitUrl
+
+# libgit2 tries each refspec on each advertised ref. Past this many tries, globs are quicker.
+_REFSPEC_TRIES = 500_000
+
+
+class _PackArrivedError(Exception):
+    """Ends a fetch before it writes refs."""
+
+
+class _FetchCallbacks(Callbacks):
+    def update_tips(self, refname: str, old: pygit2.Oid, new: pygit2.Oid) -> None:
+        raise _PackArrivedError
+
+
+@contextmanager
+def scratch_repository(path: Path, borrow_from: Mirror | None) -> Iterator[Objects]:
+    shutil.rmtree(path, ignore_errors=True)
+    try:
+        for folder in ("refs", "objects/pack", "objects/info"):
+            (path / folder).mkdir(parents=True, exist_ok=True)
+        (path / "HEAD").write_text("ref: refs/heads/unborn\n")
+        (path / "config").write_text("[core]\nbare = true\n")
+        if borrow_from and borrow_from.exists():
+            alternate = os.fsencode(borrow_from.path / "objects")
+            (path / "objects/info/alternates").write_bytes(alternate + b"\n")
+        yield Objects(path)
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+class Upstream:
+    """One connection serves the listing and the fetch, so both see the same refs."""
+
+    def __init__(self, scratch: Objects, url: GitUrl) -> None:
+        self._objects = scratch
+        self._path = Path(scratch.repository.path)
+        self._connection = Connection(scratch.repository, url)
+        self.listing: Listing = self._connection.list_refs()
+
+    def fetch(self, target: Refs, current: Refs) -> list[Path]:
+        """The packs that a mirror with the `current` refs lacks for `target`, checked."""
+        wanted = {ref: tip for ref, tip in target.items() if current.get(ref) != tip}
+        if not wanted:
+            return []
+        # libgit2 offers the server only its newest commits, so it gets only the useful tips.
+        bases = {current[ref] for ref in wanted if ref in current}
+        if self.listing.head in current and not wanted.keys() <= current.keys():
+            bases.add(current[self.listing.head])
+        if missing := [ref for ref, tip in wanted.items() if tip not in self._objects]:
+            haves = {f"refs/have/{tip}": tip for tip in bases}
+            (self._path / "packed-refs").write_bytes(packed_refs(haves))
+            refspecs = cast("list[str]", self._refspecs(missing, target))
+            with self._connection.explaining(), suppress(_PackArrivedError):
+                callbacks = _FetchCallbacks(self._connection.url)
+                self._connection.remote.fetch(refspecs, callbacks=callbacks)
+        if unchecked := set(wanted.values()).difference(current.values()):
+            self._check_complete(unchecked, bases)
+        return list(self._path.glob("objects/pack/*.pack"))
+
+    def _refspecs(self, missing: list[str], target: Refs) -> list[Refspec]:
+        sources = missing
+        if len(missing) * len(self.listing.refs) > _REFSPEC_TRIES:
+            excluded = self.listing.refs.keys() - target.keys()
+            mixed = {folder for ref in excluded for folder in _folders(ref)}
+            widest = (
+                next((f"{folder}*" for folder in _folders(ref) if folder not in mixed), ref)
+                for ref in missing
+            )
+            sources = sorted(set(widest))
+        return [
+            Refspec(f"+{source}:refs/incoming/{number}{'/*' if source.endswith('*') else ''}")
+            for number, source in enumerate(sources)
+        ]
+
+    def _check_complete(self, tips: set[str], bases: set[str]) -> None:
+        revisions = "".join([*(f"{tip}\n" for tip in tips), *(f"^{tip}\n" for tip in bases)])
+        try:
+            run_git(
+                self._path, "rev-list", "--objects", "--quiet", "--stdin", stdin=revisions.encode()
+            )
+        except GitError as error:
+            raise RemoteError(
+                f"{self._connection.url}: its history arrived incomplete, with objects missing; "
+                f"is it a shallow or damaged clone? ({error})"
+            ) from None
+
+
+def _folders(ref: str) -> list[str]:
+    return [ref[: end + 1] for end, character in enumerate(ref) if character == "/"]

@@ -1,0 +1,155 @@
+"""The frozen values that move through the pipeline. Object ids are 40 hex digits."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+ZERO_ID = "0" * 40
+BRANCHES = "refs/heads/"
+TAGS = "refs/tags/"
+
+Refs = dict[str, str]
+Label = Literal["from", "at", "was", "new", "add", "discard", "omit"]
+RefType = Literal["branch", "tag", "annotated tag"]
+Detect = Literal["renames", "copies", "copies-harder"]
+
+_DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+
+def is_announced(ref: str) -> bool:
+    """Only branches and tags cause mail or make a commit known."""
+    return ref.startswith((BRANCHES, TAGS))
+
+
+def short_name(ref: str) -> str:
+    return ref.split("/", 2)[2] if is_announced(ref) else ref
+
+
+@dataclass(frozen=True, slots=True)
+class RefUpdate:
+    ref: str
+    old: str | None
+    new: str | None
+    kept: str | None = None  # the ref that saves the old tip
+
+
+def updates_between(before: Refs, after: Refs) -> list[RefUpdate]:
+    changed = [ref for ref, tip in after.items() if before.get(ref) != tip]
+    changed += before.keys() - after.keys()
+    return [RefUpdate(ref, before.get(ref), after.get(ref)) for ref in sorted(changed)]
+
+
+def refs_after(before: Refs, updates: "list[RefUpdate] | tuple[RefUpdate, ...]") -> Refs:
+    after = dict(before)
+    for update in updates:
+        if update.new:
+            after[update.ref] = update.new
+        else:
+            after.pop(update.ref, None)
+    return after
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """All that one sync does to a repository's refs. It is journalled before any ref moves."""
+
+    time: float
+    head: str | None
+    patterns: tuple[str, ...]  # the `refs` setting that it was planned under
+    moves: tuple[RefUpdate, ...]  # for the mirror
+    announced: tuple[RefUpdate, ...]  # for the ledger and the readers
+    silent: tuple[RefUpdate, ...]  # for the ledger alone
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    name: str
+    email: str
+    time: int = 0
+    zone: int = 0  # as git writes it: -130 is an hour and a half behind UTC
+
+    @property
+    def date(self) -> str:
+        """In git's default format, whatever the locale."""
+        hours, minutes = divmod(abs(self.zone), 100)
+        offset = (hours * 60 + minutes) * (-60 if self.zone < 0 else 60)
+        try:
+            local = datetime.fromtimestamp(self.time + offset, UTC)
+        except (OverflowError, ValueError, OSError):
+            return "Thu Jan 1 00:00:00 1970 +0000"
+        day = f"{_DAYS[local.weekday()]} {_MONTHS[local.month - 1]} {local.day}"
+        return f"{day} {local:%H:%M:%S} {local.year} {self.zone:+05d}"
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    author: Person
+    committer: Person
+    subject: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tag:
+    id: str
+    target: str
+    target_type: str
+    tagger: Person | None
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pusher:
+    name: str = "Someone"
+    source: Literal["reported", "inferred", "unknown"] = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Push:
+    """One ref update, as one audience is to hear of it."""
+
+    update: RefUpdate
+    ref_type: RefType
+    rows: tuple[tuple[Label, str], ...]
+    forced: bool
+    pusher: Pusher
+
+    @property
+    def new_commits(self) -> list[str]:
+        return [commit for label, commit in self.rows if label == "new"]
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """One line of a diffstat. A side that does not exist has mode 0 and the zero id."""
+
+    status: Literal["added", "deleted", "modified", "renamed", "copied"]
+    old_path: str
+    path: str
+    old_mode: int
+    new_mode: int
+    old_id: str
+    new_id: str
+    similarity: int | None = None
+    insertions: int = 0
+    deletions: int = 0
+    old_size: int = 0
+    new_size: int = 0
+    binary: bool = False
+    too_large: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Mail:
+    """A finished message. Lines end in LF, and the bytes hold no CR."""
+
+    message_id: str
+    subject: str
+    recipients: tuple[str, ...]  # none: it goes to the Maildir
+    data: bytes
+    short_data: bytes | None = None  # for a server that refuses the size of `data`
+    ref: str | None = None

@@ -1,0 +1,179 @@
+"""Reads git objects through pygit2.
+
+Commits, tags and trees are parsed here from their bytes: libgit2 refuses some that git accepts
+(an author with no address, say), and one of those must not stop a repository's mail.
+"""
+
+import codecs
+import re
+from functools import lru_cache
+from pathlib import Path
+
+import pygit2
+from pygit2.enums import ObjectType, RepositoryOpenFlag
+
+from mirrorbot.errors import GitError
+from mirrorbot.model import Commit, Person, Refs, Tag
+from mirrorbot.text import decode
+
+_TREE_ENTRY = re.compile(rb"[^\0]+\0.{20}", re.DOTALL)
+_PERSON = re.compile(rb"([^<]*)(?:<([^>]*)>)?(?:.*>)?\s*(\d{1,19})?\d*\s*([+-]\d{1,6})?")
+_COMMIT_TIME = re.compile(rb"\ncommitter [^\n]*> *(\d{1,19})")
+_WHITE_SPACE = " \t\r\n"
+# Python knows these names too, but they are no character sets.
+_NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-16", "utf-32"}
+
+# Objects are hashed when they are fetched, and again by fsck.
+pygit2.settings.enable_strict_hash_verification(False)
+# Every path comes from the operator, and libgit2 runs nothing that a repository configures.
+pygit2.settings.owner_validation = False
+# With more packs open than the process may have files, objects would seem to be missing.
+pygit2.settings.mwindow_file_limit = 128
+pygit2.settings.mwindow_size = 16 << 20
+pygit2.settings.mwindow_mapped_limit = 96 << 20
+pygit2.settings.cache_max_size(32 << 20)
+
+
+class Objects:
+    """One repository's objects, for reading."""
+
+    def __init__(self, path: Path, *, search: bool = False) -> None:
+        flags = RepositoryOpenFlag.DEFAULT if search else RepositoryOpenFlag.NO_SEARCH
+        try:
+            self.repository = pygit2.Repository(str(path), flags)
+        except pygit2.GitError as error:
+            raise GitError(f"cannot open {path} as a git repository: {error}") from None
+        self._odb = self.repository.odb
+        self.commit = lru_cache(maxsize=2048)(self._commit)
+        self.tree_entries = lru_cache(maxsize=256)(self._tree_entries)
+
+    def __contains__(self, object_id: str) -> bool:
+        return self._odb.exists(object_id)
+
+    def read(self, object_id: str) -> bytes:
+        return self._read(object_id)[1]
+
+    def size(self, object_id: str) -> int:
+        try:
+            return self._odb.read_header(object_id)[1]
+        except KeyError:
+            raise self._missing(object_id) from None
+
+    def type_of(self, object_id: str) -> str | None:
+        """`commit`, `tree`, `blob` or `tag`; None for an object that is not here."""
+        try:
+            return ObjectType(self._odb.read_header(object_id)[0]).name.lower()
+        except KeyError:
+            return None
+
+    def peel(self, object_id: str | None) -> str | None:
+        """The commit that a ref with this value leads to, if there is one."""
+        while object_id:
+            kind = self.type_of(object_id)
+            if kind != "tag":
+                return object_id if kind == "commit" else None
+            object_id = self.read(object_id)[7:47].decode()
+        return None
+
+    def refs(self) -> Refs:
+        return {
+            decode(reference.raw_name): str(target)
+            for reference in self.repository.references.iterator()
+            if isinstance(target := reference.raw_target, pygit2.Oid)
+        }
+
+    def head(self) -> str | None:
+        target = self.repository.lookup_reference("HEAD").raw_target
+        return decode(target) if isinstance(target, bytes) else None
+
+    def abbreviate(self, object_id: str, length: int) -> str:
+        """At least `length` digits, and more where another object shares them."""
+        for end in range(length, 40):
+            try:
+                if self.repository.expand_id(object_id[:end]) == object_id:
+                    return object_id[:end]
+            except KeyError:
+                return object_id[:end]
+            except ValueError:
+                continue
+        return object_id
+
+    def ancestry(self, commit_id: str) -> tuple[int, tuple[str, ...]]:
+        """Commit time and parents: all that a walk needs."""
+        raw = self.read(commit_id)
+        time = _COMMIT_TIME.search(raw)
+        return int(time[1]) if time else 0, _parents(raw)
+
+    def tag(self, tag_id: str) -> Tag:
+        headers, message = _split(self.read(tag_id))
+        tagger = _person(headers[b"tagger"], "utf-8") if b"tagger" in headers else None
+        target, target_type = decode(headers[b"object"]), decode(headers[b"type"])
+        return Tag(tag_id, target, target_type, tagger, _tidy(decode(message)))
+
+    def _commit(self, commit_id: str) -> Commit:
+        raw = self.read(commit_id)
+        headers, body = _split(raw)
+        charset = decode(headers.get(b"encoding", b"utf-8"))
+        message = _tidy(_decode_as(body, charset))
+        return Commit(
+            id=commit_id,
+            tree=raw[5:45].decode(),
+            parents=_parents(raw),
+            author=_person(headers.get(b"author", b""), charset),
+            committer=_person(headers.get(b"committer", b""), charset),
+            subject=message.partition("\n\n")[0].replace("\n", " "),
+            message=message,
+        )
+
+    def _tree_entries(self, tree_id: str) -> frozenset[bytes]:
+        """Each entry as git stores it: mode, space, name, NUL, raw id."""
+        return frozenset(_TREE_ENTRY.findall(self.read(tree_id)))
+
+    def _read(self, object_id: str) -> tuple[int, bytes]:
+        try:
+            return self._odb.read(object_id)
+        except KeyError:
+            raise self._missing(object_id) from None
+
+    def _missing(self, object_id: str) -> GitError:
+        return GitError(f"object {object_id} is missing from {self.repository.path}")
+
+
+def _parents(raw: bytes) -> tuple[str, ...]:
+    parents = []
+    position = 46
+    while raw.startswith(b"parent ", position):
+        parents.append(raw[position + 7 : position + 47].decode())
+        position += 48
+    return tuple(parents)
+
+
+def _split(raw: bytes) -> tuple[dict[bytes, bytes], bytes]:
+    head, _, message = raw.partition(b"\n\n")
+    fields = (line.partition(b" ") for line in head.split(b"\n"))
+    return {name: value for name, _, value in fields}, message
+
+
+def _decode_as(raw: bytes, charset: str) -> str:
+    try:
+        if codecs.lookup(charset).name not in _NOT_CHARSETS:
+            text = raw.decode(charset, "surrogateescape")
+            text.encode("utf-8", "surrogateescape")  # UTF-7 can spell half a surrogate pair
+            return text
+    except (LookupError, ValueError):
+        pass
+    return decode(raw)
+
+
+def _person(line: bytes, charset: str) -> Person:
+    found = _PERSON.match(line)
+    assert found, "every part of the pattern is optional"
+    name, email = (
+        _decode_as(part or b"", charset).replace("\n", " ") for part in found.group(1, 2)
+    )
+    return Person(name.rstrip(_WHITE_SPACE), email, int(found[3] or 0), int(found[4] or 0))
+
+
+def _tidy(message: str) -> str:
+    """As `git log` does: no white space at line ends, no blank lines around the text."""
+    return "\n".join([line.rstrip(_WHITE_SPACE) for line in message.split("\n")]).strip("\n")

@@ -1,0 +1,1 @@
+"""The pipeline, and the workers that run it."""

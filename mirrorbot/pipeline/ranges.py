@@ -1,0 +1,128 @@
+"""Mail for a range that the operator names: `preview` and `resend`."""
+
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pygit2
+from msgspec import structs
+
+from mirrorbot.changes.describe import describe
+from mirrorbot.changes.graph import Graph
+from mirrorbot.config import Config, Repo
+from mirrorbot.config.values import Addresses
+from mirrorbot.errors import GitError, UsageError
+from mirrorbot.mirror.local import Mirror
+from mirrorbot.model import BRANCHES, TAGS, Label, Mail, Pusher, RefUpdate, is_announced, refs_after
+from mirrorbot.objects import Objects
+from mirrorbot.pipeline.announce import Announcer, rendered
+from mirrorbot.store import outbox, repos
+from mirrorbot.store.database import opened
+from mirrorbot.urls import parse_url
+
+log = logging.getLogger(__name__)
+
+
+def open_local(path: Path) -> Objects:
+    if not path.is_dir():
+        raise UsageError(f"{path} is not a folder; give the path of a git repository")
+    try:
+        return Objects(path, search=True)
+    except GitError as error:
+        raise UsageError(str(error)) from None
+
+
+def resolve(objects: Objects, revision: str) -> str | None:
+    """None for a row of zeros, which is how git says that a ref does not exist."""
+    if re.fullmatch("0+", revision):
+        return None
+    try:
+        if re.fullmatch("[0-9a-f]{40}", revision) and revision in objects:
+            return revision  # without libgit2's parser, which refuses some odd commits
+        return str(objects.repository.revparse_single(revision).id)
+    except (KeyError, ValueError, pygit2.GitError):
+        raise UsageError(
+            f"{revision!r} is not a revision in {objects.repository.path}, or is ambiguous"
+        ) from None
+
+
+def unconfigured(config: Config, path: Path) -> Repo:
+    """Settings for a repository that the config does not name."""
+    url = parse_url(str(path.resolve()))
+    name = re.sub(r"[^\w.+-]+", "-", url.last_part).strip(".-")[:50] or "repository"
+    return Repo(**structs.asdict(config.defaults), name=name, upstream=url)
+
+
+def range_mails(
+    config: Config,
+    repo: Repo,
+    objects: Objects,
+    revisions: tuple[str, str],
+    *,
+    ref: str | None = None,
+    pusher: str | None = None,
+    known: bool = False,
+) -> Iterator[Mail]:
+    """Commits in the range count as `new`, or as `add` if they are `known`."""
+    graph = Graph(objects)
+    refs = objects.refs()
+    update = _update(graph, _full_name(objects, ref), *revisions)
+    before = refs_after(refs, [RefUpdate(update.ref, None, update.old)])
+    (push,) = describe(graph, before, [update], None)
+    label: Label = "add" if known else "new"
+    rows = [(label, row[1]) if row[0] in ("new", "add") else row for row in push.rows]
+    push = replace(push, rows=tuple(rows))
+    if pusher:
+        push = replace(push, pusher=Pusher(pusher, "reported"))
+    announcer = Announcer(config, repo, graph)
+    yield from announcer.mails([push], refs, update.ref)
+    for fault in announcer.faults:
+        log.warning("%s", fault)
+
+
+def _full_name(objects: Objects, ref: str | None) -> str:
+    ref = ref or objects.head()
+    if not ref:
+        raise UsageError("HEAD is on no branch; name one with --ref")
+    if not ref.startswith("refs/"):
+        refs = objects.refs()
+        ref = TAGS + ref if TAGS + ref in refs and BRANCHES + ref not in refs else BRANCHES + ref
+    if not is_announced(ref):
+        raise UsageError(f"only branches and tags cause mail, and {ref} is neither")
+    return ref
+
+
+def _update(graph: Graph, ref: str, *revisions: str) -> RefUpdate:
+    tips = []
+    for revision in revisions:
+        tip = resolve(graph.objects, revision)
+        if tip and ref.startswith(BRANCHES) and not (tip := graph.peel(tip)):
+            raise UsageError(f"{revision!r} is not a commit, so no branch can point at it")
+        tips.append(tip)
+    old, new = tips
+    if old == new:
+        raise UsageError("OLD and NEW are the same, so there is no update")
+    return RefUpdate(ref, old, new)
+
+
+def resend(
+    config: Config, name: str, revisions: tuple[str, str], ref: str | None, to: Addresses
+) -> int:
+    """Queue the mail for a range again, and return how many mails that is."""
+    (repo,) = config.select([name])
+    repo = structs.replace(repo, to=to or repo.to, max_commit_mails=sys.maxsize, max_ref_mails=1)
+    if repo.to and not (config.sends_mail or config.maildir):
+        raise UsageError("--to needs a transport; add [smtp], [sendmail] or [maildir]")
+    if config.sends_mail and not repo.to:
+        raise UsageError(f"{name} has no recipients; name one with --to")
+    mirror = Mirror(config.mirror_path(name))
+    if not mirror.exists():
+        raise UsageError(f"{name} has no mirror yet; run `mirrorbot sync {name}` first")
+    mails = range_mails(config, repo, mirror.open(), revisions, ref=ref)
+    with opened(config.data_dir) as db, rendered(mails, config.data_dir) as finished:
+        record = repos.find(db, name)
+        return outbox.add(db, record.id if record else None, finished, time.time())

@@ -1,0 +1,1 @@
+"""All SQL: the ledger, the outbox and their migrations."""

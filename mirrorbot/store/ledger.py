@@ -1,0 +1,77 @@
+"""The refs that readers were last told of, and the journal of updates on their way there."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mirrorbot.model import Batch, Mail, Refs, RefUpdate
+from mirrorbot.store import outbox
+from mirrorbot.store.database import Database, transaction
+from mirrorbot.text import decode, encode
+
+_UPDATE_LISTS = ("moves", "announced", "silent")
+
+
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    db: Database
+    repo_id: int
+
+    def refs(self) -> Refs:
+        rows = self.db.execute("SELECT name, tip FROM ref WHERE repo_id = ?", [self.repo_id])
+        return {decode(name): tip for name, tip in rows}
+
+    def write_journal(self, batch: Batch) -> None:
+        updates = {
+            name: [(u.ref, u.old, u.new, u.kept) for u in getattr(batch, name)]
+            for name in _UPDATE_LISTS
+        }
+        document = {"time": batch.time, "head": batch.head, "patterns": batch.patterns, **updates}
+        with transaction(self.db, durable=True):
+            self.db.execute(
+                "INSERT INTO journal (repo_id, batch) VALUES (?, ?)",
+                [self.repo_id, json.dumps(document)],
+            )
+            # From here on the mirror may differ from the ledger, whatever it looks like.
+            self.db.execute("UPDATE repo SET stamp = NULL WHERE id = ?", [self.repo_id])
+
+    def read_journal(self) -> tuple[Batch, int] | None:
+        """The unfinished batch, and how often a worker has died or run out of time on it."""
+        row = self.db.execute("SELECT * FROM journal WHERE repo_id = ?", [self.repo_id]).fetchone()
+        if not row:
+            return None
+        document = json.loads(row["batch"])
+        updates = (tuple(RefUpdate(*fields) for fields in document[name]) for name in _UPDATE_LISTS)
+        batch = Batch(document["time"], document["head"], tuple(document["patterns"]), *updates)
+        return batch, row["crashes"]
+
+    def count_crash(self) -> None:
+        self.db.execute(
+            "UPDATE journal SET crashes = crashes + 1 WHERE repo_id = ?", [self.repo_id]
+        )
+
+    def drop_journal(self) -> None:
+        self.db.execute("DELETE FROM journal WHERE repo_id = ?", [self.repo_id])
+
+    def record(self, batch: Batch, mails: Iterable[Mail], now: float) -> int:
+        """Refs and mail in one transaction, so that a crash keeps both or neither."""
+        updates = batch.announced + batch.silent
+        with transaction(self.db, durable=True):
+            self.db.executemany(
+                "DELETE FROM ref WHERE repo_id = ? AND name = ?",
+                [(self.repo_id, encode(update.ref)) for update in updates if not update.new],
+            )
+            self.db.executemany(
+                "INSERT OR REPLACE INTO ref VALUES (?, ?, ?)",
+                [
+                    (self.repo_id, encode(update.ref), update.new)
+                    for update in updates
+                    if update.new
+                ],
+            )
+            self.db.execute(
+                "UPDATE repo SET patterns = ?, listing = NULL WHERE id = ?",
+                [json.dumps(batch.patterns), self.repo_id],
+            )
+            self.drop_journal()
+            return outbox.add(self.db, self.repo_id, mails, now)

@@ -1,0 +1,58 @@
+"""The schema, as the steps that build it. `PRAGMA user_version` counts the steps taken.
+
+A released step is never edited: add one.
+"""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE repo (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        name TEXT NOT NULL UNIQUE,
+        upstream TEXT NOT NULL,
+        patterns TEXT,          -- JSON: the `refs` setting of the last sync; NULL before the first
+        listing TEXT,           -- digest of the upstream listing that the ledger stands for
+        stamp TEXT,             -- the mirror as the last sync left it
+        last_attempt REAL,
+        last_success REAL,
+        error TEXT,
+        warning TEXT
+    );
+    CREATE TABLE ref (
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        name BLOB NOT NULL,
+        tip TEXT NOT NULL,
+        PRIMARY KEY (repo_id, name)
+    ) WITHOUT ROWID;
+    CREATE TABLE journal (
+        repo_id INTEGER PRIMARY KEY REFERENCES repo,
+        batch TEXT NOT NULL,    -- JSON
+        crashes INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE TABLE mail (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        repo_id INTEGER REFERENCES repo,
+        message_id TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        queued REAL NOT NULL,
+        delivered REAL          -- set once every recipient has it
+    );
+    CREATE INDEX mail_by_delivered ON mail (delivered);
+    CREATE TABLE mail_data (
+        mail_id INTEGER PRIMARY KEY REFERENCES mail ON DELETE CASCADE,
+        data BLOB NOT NULL,
+        short_data BLOB
+    );
+    CREATE TABLE recipient (
+        mail_id INTEGER NOT NULL REFERENCES mail ON DELETE CASCADE,
+        address TEXT NOT NULL,  -- empty: the Maildir
+        state TEXT NOT NULL DEFAULT 'waiting' CHECK (state IN ('waiting', 'sent', 'failed')),
+        shortened INTEGER NOT NULL DEFAULT 0,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        first_failure REAL,
+        next_try REAL NOT NULL DEFAULT 0,
+        error TEXT,
+        PRIMARY KEY (mail_id, address)
+    ) WITHOUT ROWID;
+    CREATE INDEX recipient_by_state ON recipient (state, mail_id);
+    """,
+)

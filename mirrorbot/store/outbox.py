@@ -1,0 +1,187 @@
+"""Rendered mail, with a state for each recipient."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from mirrorbot.errors import UsageError
+from mirrorbot.logs import printable
+from mirrorbot.model import Mail
+from mirrorbot.store.database import Database, transaction
+
+MAILDIR = ""  # the recipient of a mail that has no other
+GIVE_UP_AFTER = 5 * 86400
+_FIRST_WAIT, _LONGEST_WAIT = 60, 3600
+State = Literal["waiting", "sent", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Recipient:
+    address: str
+    state: State
+    shortened: bool
+    attempts: int
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: int
+    repo: str | None
+    message_id: str
+    subject: str
+    queued: float
+    recipients: tuple[Recipient, ...]
+
+
+def add(db: Database, repo_id: int | None, mails: Iterable[Mail], now: float) -> int:
+    added = 0
+    with transaction(db, durable=True):
+        for mail in mails:
+            mail_id = db.execute(
+                "INSERT INTO mail (repo_id, message_id, subject, queued) VALUES (?, ?, ?, ?)",
+                [repo_id, mail.message_id, mail.subject, now],
+            ).lastrowid
+            db.execute(
+                "INSERT INTO mail_data VALUES (?, ?, ?)", [mail_id, mail.data, mail.short_data]
+            )
+            db.executemany(
+                "INSERT INTO recipient (mail_id, address) VALUES (?, ?)",
+                [(mail_id, address) for address in mail.recipients or (MAILDIR,)],
+            )
+            added += 1
+    return added
+
+
+def next_due(db: Database, after: int, due_by: float) -> int | None:
+    row = db.execute(
+        "SELECT mail_id FROM recipient WHERE state = 'waiting' AND mail_id > ? AND next_try <= ?"
+        " ORDER BY mail_id LIMIT 1",
+        [after, due_by],
+    ).fetchone()
+    return row[0] if row else None
+
+
+def waiting_for(db: Database, mail_id: int, *, shortened: bool) -> list[str]:
+    rows = db.execute(
+        "SELECT address FROM recipient WHERE mail_id = ? AND +state = 'waiting' AND shortened = ?",
+        [mail_id, shortened],
+    )
+    return [address for (address,) in rows]
+
+
+def content(db: Database, mail_id: int) -> tuple[bytes, bytes | None] | None:
+    """The mail and its short variant."""
+    row = db.execute(
+        "SELECT data, short_data FROM mail_data WHERE mail_id = ?", [mail_id]
+    ).fetchone()
+    return (row[0], row[1]) if row else None
+
+
+def mark_sent(db: Database, mail_id: int, addresses: list[str], now: float) -> None:
+    db.executemany(
+        "UPDATE recipient SET state = 'sent', attempts = attempts + 1, error = NULL"
+        " WHERE mail_id = ? AND address = ?",
+        [(mail_id, address) for address in addresses],
+    )
+    db.execute(
+        "UPDATE mail SET delivered = :now WHERE id = :id AND NOT EXISTS"
+        " (SELECT 1 FROM recipient WHERE mail_id = :id AND state != 'sent')",
+        {"now": now, "id": mail_id},
+    )
+
+
+def mark_shortened(db: Database, mail_id: int, address: str) -> None:
+    db.execute(
+        "UPDATE recipient SET shortened = 1 WHERE mail_id = ? AND address = ?", [mail_id, address]
+    )
+
+
+def mark_refused(
+    db: Database, mail_id: int, address: str, error: str, now: float, *, for_good: bool
+) -> None:
+    db.execute(
+        "UPDATE recipient SET error = :error, attempts = attempts + 1,"
+        " first_failure = coalesce(first_failure, :now),"
+        " next_try = :now + min(:first << min(attempts, 20), :longest),"
+        " state = iif(:for_good OR first_failure < :expired, 'failed', 'waiting')"
+        " WHERE mail_id = :id AND address = :address",
+        {
+            "id": mail_id,
+            "address": address,
+            "error": printable(error),
+            "now": now,
+            "first": _FIRST_WAIT,
+            "longest": _LONGEST_WAIT,
+            "for_good": for_good,
+            "expired": now - GIVE_UP_AFTER,
+        },
+    )
+
+
+def mark_transport_down(db: Database, error: str, now: float) -> None:
+    """No mail gets a back-off of its own, so that all of it leaves in order afterwards."""
+    db.execute(
+        "UPDATE recipient SET error = :error, first_failure = coalesce(first_failure, :now),"
+        " state = iif(first_failure < :expired, 'failed', 'waiting')"
+        " WHERE state = 'waiting' AND (error IS NOT :error OR first_failure < :expired)",
+        {"error": printable(error), "now": now, "expired": now - GIVE_UP_AFTER},
+    )
+
+
+def count(db: Database, state: State) -> int:
+    """Mails with at least one recipient in that state."""
+    query = "SELECT count(DISTINCT mail_id) FROM recipient WHERE state = ?"
+    return int(db.execute(query, [state]).fetchone()[0])
+
+
+def last_delivery(db: Database) -> float:
+    return db.execute("SELECT max(delivered) FROM mail").fetchone()[0] or 0.0
+
+
+def entries(db: Database, *, with_sent: bool) -> Iterator[Entry]:
+    rows = db.execute(
+        "SELECT mail.id, repo.name, message_id, subject, queued,"
+        " address, state, shortened, attempts, recipient.error"
+        " FROM mail JOIN recipient ON mail_id = mail.id LEFT JOIN repo ON repo.id = repo_id"
+        " WHERE ? OR delivered IS NULL ORDER BY mail.id, address",
+        [with_sent],
+    )
+    for (mail_id, repo, message_id, subject, queued), group in itertools.groupby(
+        rows, key=lambda row: row[:5]
+    ):
+        recipients = (Recipient(row[5], row[6], bool(row[7]), row[8], row[9]) for row in group)
+        yield Entry(mail_id, repo, message_id, subject, queued, tuple(recipients))
+
+
+def require(db: Database, mail_ids: Iterable[int]) -> None:
+    for mail_id in mail_ids:
+        if not db.execute("SELECT 1 FROM mail WHERE id = ?", [mail_id]).fetchone():
+            raise UsageError(f"the outbox has no mail {mail_id}; see `mirrorbot outbox list`")
+
+
+def retry(db: Database, mail_ids: list[int]) -> int:
+    """Make these mails, or all, due now for everyone who does not have them."""
+    with transaction(db):
+        require(db, mail_ids)
+        unsent = [entry.id for entry in entries(db, with_sent=False)]
+        chosen = set(unsent).intersection(mail_ids or unsent)
+        db.executemany(
+            "UPDATE recipient SET state = 'waiting', next_try = 0, first_failure = NULL,"
+            " error = NULL WHERE mail_id = ? AND state != 'sent'",
+            [(mail_id,) for mail_id in chosen],
+        )
+    return len(chosen)
+
+
+def drop(db: Database, mail_ids: list[int]) -> None:
+    with transaction(db):
+        require(db, mail_ids)
+        db.executemany("DELETE FROM mail WHERE id = ?", [(mail_id,) for mail_id in mail_ids])
+
+
+def prune(db: Database, delivered_before: float) -> None:
+    if db.execute("SELECT 1 FROM mail WHERE delivered < ?", [delivered_before]).fetchone():
+        db.execute("DELETE FROM mail WHERE delivered < ?", [delivered_before])
+        db.executescript("PRAGMA incremental_vacuum")

@@ -1,0 +1,69 @@
+"""Each repository's identity, and how its last sync went."""
+
+import json
+import sqlite3
+from dataclasses import dataclass
+
+from mirrorbot.logs import printable
+from mirrorbot.store.database import Database, transaction
+
+
+@dataclass(frozen=True, slots=True)
+class RepoRecord:
+    name: str
+    upstream: str
+    id: int = 0  # 0: not in the database yet
+    patterns: tuple[str, ...] | None = None
+    listing: str | None = None
+    stamp: str | None = None
+    last_attempt: float | None = None
+    last_success: float | None = None
+    error: str | None = None
+    warning: str | None = None
+
+
+def _record(row: sqlite3.Row) -> RepoRecord:
+    patterns = row["patterns"] and tuple(json.loads(row["patterns"]))
+    return RepoRecord(**{**row, "patterns": patterns})
+
+
+def find(db: Database, name: str) -> RepoRecord | None:
+    row = db.execute("SELECT * FROM repo WHERE name = ?", [name]).fetchone()
+    return _record(row) if row else None
+
+
+def by_name(db: Database) -> dict[str, RepoRecord]:
+    return {row["name"]: _record(row) for row in db.execute("SELECT * FROM repo ORDER BY name")}
+
+
+def register(db: Database, name: str, upstream: str) -> RepoRecord:
+    record = find(db, name)
+    if record and record.upstream == upstream:
+        return record
+    row = db.execute(
+        "INSERT INTO repo (name, upstream) VALUES (?, ?)"
+        " ON CONFLICT (name) DO UPDATE SET upstream = excluded.upstream RETURNING *",
+        [name, upstream],
+    ).fetchall()
+    return _record(row[0])
+
+
+def note_success(db: Database, repo_id: int, now: float, listing: str, stamp: str) -> None:
+    with transaction(db):
+        db.execute(
+            "UPDATE repo SET last_attempt = :now, last_success = :now, error = NULL,"
+            " listing = :listing, stamp = :stamp WHERE id = :id",
+            {"now": now, "listing": listing, "stamp": stamp, "id": repo_id},
+        )
+
+
+def note_failure(db: Database, repo_id: int, now: float, error: str) -> None:
+    db.execute(
+        "UPDATE repo SET last_attempt = ?, error = ? WHERE id = ?", [now, printable(error), repo_id]
+    )
+
+
+def note_warning(db: Database, repo_id: int, warning: str | None) -> None:
+    db.execute(
+        "UPDATE repo SET warning = ? WHERE id = ?", [warning and printable(warning), repo_id]
+    )

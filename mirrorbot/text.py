@@ -1,0 +1,78 @@
+"""Makes any text from a repository safe to show.
+
+Undecodable bytes travel through the program as surrogate escapes and become `<0xE9>` here.
+"""
+
+import re
+from collections.abc import Iterator
+
+_CONTROLS = r"\x00-\x08\x0b\x0d-\x1f\x7f-\x9f\ud800-\udfff"
+_BIDIRECTIONAL = r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
+_SELECTORS = r"\ufe00-\ufe0f\U000e0100-\U000e01ef"
+_INVISIBLE = (
+    r"\u00ad\u034f\u115f\u1160\u17b4\u17b5\u180e\u200b-\u200d\u2028\u2029\u2060-\u2064"
+    rf"\u206a-\u206f\u3164\ufeff\uffa0\ufff9-\ufffb\U000e0000-\U000e007f{_SELECTORS}"
+)
+_EMOJI = r"\u2190-\u2bff\U0001f000-\U0001faff"
+# Arabic, Syriac, N'Ko, the Indic scripts, Tibetan, Myanmar, Khmer and Mongolian.
+_JOINING_SCRIPTS = r"\u0620-\u0dff\u0f00-\u109f\u1780-\u18af\ufb50-\ufdff\ufe70-\ufefc"
+_ORDINARY = "|".join(
+    [
+        rf"(?<=[{_EMOJI}\ufe0f])\u200d(?=[{_EMOJI}])",
+        rf"(?<=[{_JOINING_SCRIPTS}])[\u200c\u200d]",
+        rf"(?<=[^\x00-\x7f{_INVISIBLE}])[{_SELECTORS}]",  # one selector picks a glyph
+        r"(?<=[0-9#*])\ufe0f(?=\u20e3)",  # keycap emoji
+        r"(?<=\U0001f3f4)[\U000e0061-\U000e007a]{4,6}\U000e007f",  # regional flags
+        r"\A\ufeff",
+    ]
+)
+_ASCII_CONTROLS = bytes([*range(9), 11, *range(13, 32), 127])
+_HIDDEN = rf"(?=[{_BIDIRECTIONAL}{_INVISIBLE}])(?:(?P<ordinary>{_ORDINARY})|.)"
+_UNSAFE = rf"[{_CONTROLS}]|{_HIDDEN}"
+
+
+def decode(raw: bytes) -> str:
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def spell_out(character: str) -> str:
+    code = ord(character)
+    return f"<0x{code - 0xDC00:02X}>" if 0xDC80 <= code <= 0xDCFF else f"<U+{code:04X}>"
+
+
+def visible(text: str) -> str:
+    """Spell out controls, invisible characters and odd bytes. Tab, LF and form feed stay."""
+    if text.isascii() and len(text.encode().translate(None, _ASCII_CONTROLS)) == len(text):
+        return text
+    return re.sub(_UNSAFE, lambda found: found["ordinary"] or spell_out(found[0]), text)
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """Like `visible`, for a header, a table cell or a log line."""
+    if limit is not None and len(text) > limit:
+        text = text[: limit - 3] + "..."
+    return visible(text).replace("\n", "<U+000A>").replace("\f", "<U+000C>")
+
+
+def hidden_characters(text: str) -> Iterator[tuple[int, str]]:
+    """Position and value of each character that can make text read otherwise than it runs."""
+    for found in re.finditer(_HIDDEN, text):
+        if not found["ordinary"]:
+            yield found.start(), found[0]
+
+
+def width(text: str) -> int:
+    """Columns that `text` takes on a terminal."""
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcwidth  # slow to import, and seldom needed
+
+    return sum(max(wcwidth(character), 0) for character in text)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

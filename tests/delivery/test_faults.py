@@ -1,0 +1,131 @@
+"""A mail server that is down, busy or choosy."""
+
+import itertools
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.bot import LIST
+from tests.support.repos import numbered
+
+
+@pytest.fixture
+def six(bot, upstream):
+    """Six mails are due. The value is their X-Git-Rev headers, in order."""
+    return [None, *upstream.chain(5)]
+
+
+def revisions(mails):
+    return [mail["X-Git-Rev"] for mail in mails]
+
+
+def on_call(number, reply):
+    calls = itertools.count(1)
+    return lambda *_: reply if next(calls) == number else None
+
+
+def backdate(bot, table, column, days):
+    with closing(sqlite3.connect(bot.data / "mirrorbot.db")) as db, db:
+        db.execute(f"UPDATE {table} SET {column} = {column} - ?", [days * 86400])
+
+
+def test_server_down_then_up(bot, upstream, smtp, mailed, six):
+    smtp.stop()
+    assert "waits in the outbox" in bot.sync(status=1).err
+    assert bot.mirror().refs() == upstream.refs()
+    assert bot.status()["outbox"] == {"waiting": 6, "failed": 0}
+    smtp.start()
+    assert revisions(mailed()) == six
+    assert len(smtp.peers) == 1
+    assert mailed() == []
+
+
+@pytest.mark.parametrize("hook", ["on_data", "on_rcpt"])
+def test_451_on_the_third_of_six(smtp, mailed, six, hook):
+    setattr(smtp, hook, on_call(3, "451 4.3.0 Try later"))
+    assert revisions(mailed(status=1)) == six[:2] + six[3:]
+    assert revisions(mailed()) == [six[2]]
+
+
+@pytest.mark.parametrize("reply", ["421 Closing", "450 Too many mails in this session"])
+def test_server_ends_the_session(smtp, mailed, six, reply):
+    smtp.on_mail = on_call(3, reply)
+    assert revisions(mailed()) == six
+
+
+def test_server_drops_the_connection_after_every_two_mails(smtp, mailed, six):
+    smtp.drop_after = 2
+    assert revisions(mailed()) == six
+    assert len(smtp.peers) == 3
+
+
+def test_one_mail_that_always_ends_the_session_holds_up_no_other(smtp, mailed, six):
+    smtp.on_data = lambda mail: "421 Crashed" if mail["X-Git-Rev"] == six[1] else None
+    assert revisions(mailed(status=1)) == [None, *six[2:]]
+
+
+def test_550_for_one_of_two_recipients(bot, smtp, mailed, six):
+    bot.repo["to"] = [LIST, "gone@example.org"]
+    smtp.on_rcpt = lambda address: "550 No such user" if address != LIST else None
+    assert "gone@example.org was refused: 550 No such user" in bot.sync(status=1).err
+    assert [mail.recipients for mail in smtp.take()] == [[LIST]] * 6
+    assert bot.status()["outbox"] == {"waiting": 0, "failed": 6}
+    smtp.on_rcpt = lambda address: None
+    assert mailed() == []
+    bot.run("outbox", "retry")
+    assert [mail.recipients for mail in mailed()] == [["gone@example.org"]] * 6
+
+
+def test_refused_sender_fails_no_mail(bot, smtp, mailed, six):
+    smtp.on_mail = lambda *_: "553 Not your address"
+    assert "refuses the sender git@example.org" in bot.sync(status=1).err
+    assert bot.status()["outbox"] == {"waiting": 6, "failed": 0}
+
+
+@pytest.mark.parametrize("advertised", [True, False])
+def test_too_large_for_the_server(upstream, smtp, mailed, advertised):
+    if advertised:
+        smtp.start(data_size_limit=8000)
+    else:
+        smtp.on_data = lambda mail: "552 Too large" if len(mail.raw) > 8000 else None
+    upstream.commits([("Large\n\nWhy.", {"big": numbered(2000)}), ("Small", {"s": "s\n"})])
+    summary, large, small = mailed()
+    assert large.notices == {"truncated"}
+    assert "diff --git" not in large.body
+    assert "    Why.\n---\n big | 2000 +" in large.body
+    assert large["In-Reply-To"] == summary["Message-ID"]
+    assert "\n+s\n" in small.body
+
+
+def test_mail_is_set_aside_after_five_days_and_never_deleted(bot, smtp, mailed, six):
+    smtp.stop()
+    bot.sync(status=1)
+    backdate(bot, "recipient", "first_failure", 5.1)
+    backdate(bot, "mail", "queued", 400)
+    bot.sync(status=1)
+    assert bot.status()["outbox"] == {"waiting": 0, "failed": 6}
+    smtp.start()
+    bot.run("outbox", "retry", "1", "2")
+    assert revisions(mailed()) == six[:2]
+
+
+def test_delivered_mail_is_pruned_after_a_week(bot, six):
+    bot.sync()
+    for days, left in ((6, 6), (2, 0)):
+        backdate(bot, "mail", "delivered", days)
+        bot.sync()
+        assert len(json.loads(bot.run("outbox", "list", "--all", "--json").out)) == left
+
+
+def test_outbox_commands(bot, smtp, mailed, six):
+    smtp.stop()
+    bot.sync(status=1)
+    assert "01/05: Change 1" in bot.run("outbox", "-c", bot.file, "list").out
+    shown = bot.run("outbox", "show", "2").stdout
+    assert "no mail 99" in bot.run("outbox", "drop", "2", "99", status=2).err
+    bot.run("outbox", "drop", "3", "4", "5", "6")
+    smtp.start()
+    _, second = mailed()
+    assert second.raw.replace(b"\r\n", b"\n") == shown

@@ -1,0 +1,107 @@
+"""TLS, passwords, 7-bit servers, sendmail and the Maildir."""
+
+import sys
+import time
+
+import pytest
+from aiosmtpd.smtp import AuthResult
+
+from tests.support.bot import LIST, snapshot
+from tests.support.mail import Received
+
+pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Requiring AUTH")
+
+
+@pytest.fixture
+def logins(bot, upstream):
+    """The config has a password and a mail is due. The value authenticates, and records."""
+    (bot.folder / "secret").write_text("s3cret-word\n")
+    bot.tables["smtp"] |= {"username": "git", "password_file": "secret"}
+    upstream.commit()
+
+    def authenticate(server, session, envelope, mechanism, login):
+        authenticate.seen.append(login.password)
+        return AuthResult(success=login.password == b"s3cret-word", handled=False)
+
+    authenticate.seen = []
+    return authenticate
+
+
+@pytest.mark.parametrize("security", ["starttls", "tls"])
+def test_tls_is_verified_and_takes_an_own_ca(bot, smtp, mailed, certificate, logins, security):
+    ca_file, context = certificate
+    how = {"tls_context": context} if security == "starttls" else {"ssl_context": context}
+    smtp.start(authenticator=logins, auth_require_tls=False, **how)
+    bot.tables["smtp"]["security"] = security
+    assert "ca_file" in bot.sync(status=1).err
+    assert logins.seen == []
+    bot.tables["smtp"]["ca_file"] = ca_file
+    assert "mail: reachable" in bot.run("check", "--connect").out
+    assert smtp.mails == []
+    assert len(mailed()) == 1
+    assert set(logins.seen) == {b"s3cret-word"}
+
+
+def test_password_is_never_sent_in_clear(bot, smtp, logins):
+    smtp.start(authenticator=logins, auth_require_tls=False)
+    assert "in clear" in bot.sync(status=2).err
+    del bot.tables["smtp"]["security"]
+    assert "does not offer STARTTLS" in bot.sync(status=1).err
+    assert logins.seen == []
+
+
+def test_wrong_password_loses_nothing_and_is_not_shown(bot, smtp, certificate, logins):
+    smtp.start(authenticator=logins, tls_context=certificate[1])
+    bot.tables["smtp"] |= {"security": "starttls", "ca_file": certificate[0]}
+    (bot.folder / "secret").write_text("wrong-word")
+    error = bot.sync(status=1).err
+    assert "535" in error
+    assert b"wrong-word" not in error.encode() + b"".join(snapshot(bot.data).values())
+    assert bot.status()["outbox"] == {"waiting": 1, "failed": 0}
+
+
+@pytest.mark.parametrize(
+    ("hidden", "encoding"), [((), "8bit"), (("8BITMIME",), "quoted-printable")]
+)
+def test_eight_bit_only_where_the_server_takes_it(bot, upstream, smtp, mailed, hidden, encoding):
+    options = []
+    smtp.hidden_extensions = hidden
+    smtp.on_mail = lambda address, given: options.extend(given)
+    bot.tables["mail"]["envelope_from"] = "bounces@example.org"
+    new = upstream.commit("Grüße", {"a": "naïve \n.\n"})
+    (mail,) = mailed()
+    assert (mail["Content-Transfer-Encoding"], mail.sender) == (encoding, "bounces@example.org")
+    assert ("BODY=8BITMIME" in options) == (not mail.raw.isascii()) == (not hidden)
+    assert mail.shown_commit == upstream.show(new)
+
+
+def test_rate_limit_spaces_mail_out(bot, upstream, mailed):
+    bot.tables["smtp"]["max_per_minute"] = 150
+    upstream.chain(3)
+    start = time.time()
+    assert len(mailed()) == 4
+    assert time.time() - start >= 3 * 0.4  # a floor, which a slow machine cannot break
+
+
+def test_sendmail_command(bot, upstream):
+    script = bot.folder / "send mail.py"
+    script.write_text("import sys\nprint('queue is full')\nsys.exit(75)")
+    del bot.tables["smtp"]
+    bot.tables["sendmail"] = {"command": f"{sys.executable} '{script}'"}
+    new = upstream.commit()
+    assert "exited with 75: queue is full" in bot.sync(status=1).err
+    script.write_text(
+        "import sys\nopen('args', 'w').write(' '.join(sys.argv[1:]))\n"
+        "open('mail', 'wb').write(sys.stdin.buffer.read())"
+    )
+    bot.sync()
+    assert (bot.folder / "args").read_text() == f"-i -f git@example.org -- {LIST}"
+    assert Received((bot.folder / "mail").read_bytes())["X-Git-Rev"] == new
+
+
+def test_maildir_of_ones_own(bot, upstream):
+    del bot.tables["smtp"]
+    bot.tables["maildir"] = {"path": "box"}
+    commits = upstream.chain(2)
+    bot.sync()
+    assert [mail["X-Git-Rev"] for mail in bot.maildir(bot.folder / "box")] == [None, *commits]

@@ -1,0 +1,172 @@
+"""The mirror follows its upstream, and recovers from accidents on its own side."""
+
+import shutil
+import socketserver
+import subprocess
+import time
+
+import pytest
+
+from tests.support import free_port
+from tests.support.bot import LIST, snapshot
+from tests.support.http import git_http, serving
+
+
+def test_moved_tag_nested_names_and_renamed_default_branch(bot, upstream):
+    def assert_follows():
+        bot.sync()
+        assert bot.mirror().refs() == upstream.refs()
+        assert bot.mirror().git("symbolic-ref", "HEAD") == upstream.git("symbolic-ref", "HEAD")
+
+    upstream.tag("v1", upstream.base)
+    upstream.set("a", upstream.base)
+    assert_follows()
+    upstream.tag("v1", upstream.commit())
+    for gone, come in (("a", "a/b"), ("a/b", "a")):
+        upstream.set(gone, None)
+        upstream.set(come, upstream.base)
+        assert_follows()
+    upstream.git("branch", "-m", "main", "trunk")
+    assert_follows()
+    upstream.git("symbolic-ref", "HEAD", "refs/heads/a")
+    assert_follows()
+
+
+def test_old_tip_survives_gc_and_is_not_advertised(bot, upstream, git_daemon):
+    lost = upstream.commit()
+    bot.sync()
+    upstream.commit(parents=[upstream.base])
+    bot.sync()
+    bot.mirror().git("gc", "--prune=now")
+    assert bot.mirror().git("cat-file", "-t", lost) == "commit"
+    assert lost not in upstream.git("ls-remote", git_daemon(bot.mirror().path))
+
+
+@pytest.mark.parametrize("scheme", ["path", "file", "http"])
+def test_other_ways_to_reach_an_upstream(new_bot, upstream, smtp, scheme):
+    with git_http(upstream.path.parent) as server:
+        urls = {"path": "../served/project.git", "file": upstream.path.as_uri()}
+        new_bot.repo["upstream"] = urls.get(scheme, f"{server.url}/project.git")
+        new_bot.sync()
+        new = upstream.commit()
+        upstream.tag("v1", new)
+        new_bot.sync()
+    assert [mail["X-Git-Rev"] for mail in smtp.take()] == [new, None]
+    assert new_bot.mirror().refs() == upstream.refs()
+
+
+def test_idle_poll_is_one_request(new_bot, upstream):
+    with git_http(upstream.path.parent) as server:
+        new_bot.repo["upstream"] = f"{server.url}/project.git"
+        new_bot.sync()
+        before = snapshot(new_bot.mirror().path)
+        server.requests.clear()
+        new_bot.sync()
+    assert len(server.requests) == 1
+    assert snapshot(new_bot.mirror().path) == before
+
+
+def test_token_in_the_url_works_and_is_written_nowhere(new_bot, upstream, smtp):
+    with git_http(upstream.path.parent, login="me:t0ken/value") as server:
+        new_bot.repo["upstream"] = server.url.replace("//", "//me:t0ken%2Fvalue@") + "/project.git"
+        new_bot.sync()
+        upstream.commit()
+        runs = [new_bot.sync()]
+        server.login = "me:changed"
+        server.requests.clear()
+        runs += [new_bot.sync(status=1), new_bot.run("status", "--json")]
+    assert "refused the password" in runs[1].err
+    assert len(server.requests) == 2
+    (mail,) = smtp.take()
+    written = [
+        mail.raw,
+        *snapshot(new_bot.data).values(),
+        *((r.out + r.err).encode() for r in runs),
+    ]
+    assert b"t0ken" not in b"".join(written)
+
+
+def test_leftovers_of_a_killed_run_are_swept(bot, upstream, mailed):
+    names = [
+        "refs/heads/main.lock",
+        "packed-refs.lock",
+        "objects/pack/pack_git2_x",
+        "objects/pack/pack-1.pack",
+    ]
+    leftovers = [bot.mirror().path / name for name in names]
+    for leftover in leftovers:
+        leftover.touch()
+    new = upstream.commit()
+    assert [mail["X-Git-Rev"] for mail in mailed()] == [new]
+    assert not any(leftover.exists() for leftover in leftovers)
+
+
+@pytest.mark.parametrize("part", ["", "objects/pack", "refs/heads"])
+def test_deleted_mirror_comes_back_without_repeating_mail(bot, upstream, mailed, part):
+    upstream.chain(2)
+    mailed()
+    shutil.rmtree(bot.mirror().path / part)
+    assert mailed() == []
+    assert bot.mirror().refs() == upstream.refs()
+    assert bot.mirror().git("fsck") == ""
+
+
+def test_commit_made_in_the_mirror_is_kept_and_not_mailed(bot, upstream, mailed):
+    stray = bot.mirror().commit()
+    assert mailed() == []
+    assert bot.mirror().refs() == upstream.refs()
+    assert list(bot.mirror().refs("refs/mirrorbot").values()) == [stray]
+
+
+def test_bare_clone_is_adopted(new_bot, upstream, smtp):
+    upstream.set("gone", upstream.base)
+    subprocess.run(
+        ["git", "clone", "-q", "--mirror", upstream.url, new_bot.mirror().path], check=True
+    )
+    upstream.set("gone", None)
+    upstream.commit()
+    new_bot.sync()
+    assert smtp.take() == []
+    assert new_bot.mirror().refs() == upstream.refs()
+    assert list(new_bot.mirror().refs("refs/mirrorbot").values()) == [upstream.base]
+
+
+def test_ref_that_git_cannot_store_holds_up_no_other(bot, upstream, mailed):
+    (upstream.path / "packed-refs").write_text(f"{upstream.base} refs/tags/{'x' * 252}\n")
+    new = upstream.commit()
+    assert [mail["X-Git-Rev"] for mail in mailed()] == [new]
+    assert "not mirrored" in bot.repo_status()["warnings"][0]
+
+
+class Silent(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.rfile.read()
+
+
+class Dripping(socketserver.BaseRequestHandler):
+    def handle(self):
+        for byte in b"fff0" + b"a" * 500:
+            self.request.sendall(bytes([byte]))
+            time.sleep(0.1)
+
+
+def test_bad_upstreams_fail_with_the_cause_and_the_others_sync(bot, upstream, mailed):
+    with serving(Silent) as silent, serving(Dripping) as dripping:
+        causes = {
+            f"git://127.0.0.1:{silent.server_port}/silent": "deadline",
+            f"git://127.0.0.1:{dripping.server_port}/dripping": "deadline",
+            f"git://127.0.0.1:{free_port()}/gone": "refused",
+            upstream.url.replace("project.git", "missing"): "no such repository",
+            "nowhere": "no such folder",
+        }
+        bot.tables["repo"] += [
+            {"upstream": url, "to": LIST, "timeout": "1s" if cause == "deadline" else None}
+            for url, cause in causes.items()
+        ]
+        upstream.commit()
+        assert len(mailed(status=1)) == 1
+    good, *bad = bot.status()["repos"]
+    assert good["state"] == "ok"
+    for repo, cause in zip(bad, causes.values(), strict=True):
+        assert repo["state"] == "failing"
+        assert cause in repo["error"]

@@ -1,0 +1,60 @@
+"""Random histories and pushes to several refs at once, against `git rev-list`."""
+
+import random
+
+import pytest
+
+
+def random_push(upstream, dice, commits):
+    names = ["heads/main", "heads/a", "heads/b", "heads/c", "tags/x", "tags/y"]
+    for ref in (f"refs/{name}" for name in dice.sample(names, dice.randint(1, 4))):
+        action = dice.choice(["grow", "grow", "merge", "rewrite", "jump", "delete"])
+        tip = upstream.refs(ref).get(ref)
+        start = tip if tip and action != "rewrite" else dice.choice(commits)
+        if action == "delete" and tip and ref != "refs/heads/main":
+            upstream.set(ref, None)
+        elif action == "jump":
+            upstream.set(ref, dice.choice(commits))
+        else:
+            parents = dict.fromkeys([start, dice.choice(commits)] if action == "merge" else [start])
+            commits += upstream.chain(dice.randint(1, 3), branch=ref, parents=list(parents))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_match_git_and_each_commit_is_mailed_once(bot, upstream, mailed, seed):
+    def reach(*tips):
+        return set(upstream.git("rev-list", *tips).split()) if any(tips) else set()
+
+    dice, commits = random.Random(seed), [upstream.base]
+    for _ in range(8):
+        before = upstream.refs()
+        random_push(upstream, dice, commits)
+        after, mails = upstream.refs(), mailed()
+        known, surviving = reach(*before.values()), reach(*after.values())
+        full = {commit[:7]: commit for commit in commits}
+        summaries = [mail for mail in mails if mail.kind != "diff"]
+        changed = {ref for ref, _ in before.items() ^ after.items()}
+        assert sorted(mail["X-Git-Refname"] for mail in summaries) == sorted(changed)
+
+        shown = [mail["X-Git-Rev"] for mail in mails if mail["X-Git-Rev"]]
+        for mail in summaries:
+            if mail.kind == "ref_changed_plus_diff":  # a clean merge on top is only listed
+                shown += [full[short] for _, short in mail.rows[1:]]
+        assert sorted(shown) == sorted(surviving - known)
+
+        for mail in summaries:
+            old, new = (refs.get(mail["X-Git-Refname"]) for refs in (before, after))
+            added, dropped = reach(new) - reach(old), reach(old) - reach(new)
+            expected = {
+                "new": added - known,
+                "add": added & known if old else set(),
+                "discard": dropped - surviving,
+                "omit": dropped & surviving if new else set(),
+            }
+            for label, wanted in expected.items():
+                assert sorted(full[c] for name, c in mail.rows if name == label) == sorted(wanted)
+            listed = [full[short] for label, short in mail.rows if label in ("new", "add")]
+            for position, commit in enumerate(listed[:-1]):
+                assert not reach(commit) & set(listed[position + 1 :])
+            known |= added
+        assert bot.mirror().refs() == after

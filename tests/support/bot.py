@@ -1,0 +1,149 @@
+"""Runs the real command line in a process of its own.
+
+The processes are forked from a server that has the imports done, which saves each run half a
+second. tests/test_install.py runs the installed program.
+"""
+
+import itertools
+import json
+import multiprocessing
+import os
+import pkgutil
+import signal
+import sys
+from dataclasses import dataclass
+
+from mirrorbot.cli import main
+from tests.support.mail import Received
+from tests.support.repos import GitRepo
+
+LIST = "commits@example.org"
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(
+    ["mirrorbot.api", "mirrorbot.delivery.smtp", "rich.table", __name__]
+)
+_runs = itertools.count()
+
+
+def _run(arguments, folder, environment, output, kill_after):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for descriptor, suffix in ((1, ".out"), (2, ".err")):
+        os.dup2(os.open(output + suffix, os.O_WRONLY), descriptor)
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    if kill_after:
+        _die_after(kill_after)
+    sys.argv = ["mirrorbot", *arguments]
+    main()
+
+
+def _die_after(function_name):
+    """SIGKILL the command, and the worker that runs it, once that function has returned."""
+    owner_name, _, name = function_name.rpartition(".")
+    owner = pkgutil.resolve_name(owner_name)
+    original, command = getattr(owner, name), os.getpid()
+
+    def fatal(*arguments, **options):
+        original(*arguments, **options)
+        os.kill(command, signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    setattr(owner, name, fatal)
+
+
+@dataclass
+class Run:
+    process: multiprocessing.Process
+    output: str
+
+    def _read(self, suffix):
+        with open(self.output + suffix, "rb") as file:
+            return file.read()
+
+    stdout = property(lambda self: self._read(".out"))
+    out = property(lambda self: self.stdout.decode())
+    err = property(lambda self: self._read(".err").decode())
+
+    def wait(self, status=None):
+        self.process.join(90)
+        assert self.process.exitcode is not None, "it hangs"
+        assert "Traceback" not in self.err, self.err
+        assert status is None or self.process.exitcode == status, self.out + self.err
+        return self
+
+
+def toml(table):
+    return "".join(
+        f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n"
+        for key, value in table.items()
+        if value is not None
+    )
+
+
+class Bot:
+    """A config in a folder. Change `top`, `tables` or `repo`; each run writes the file anew."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.data = folder / "mirrorbot-data"
+        self.file = folder / "mirrorbot.toml"
+        self.top = {}
+        self.tables = {}
+        self._runs = []
+        folder.mkdir()
+
+    @property
+    def repo(self):
+        return self.tables["repo"][0]
+
+    def mirror(self, name="project"):
+        return GitRepo(self.data / "mirrors" / f"{name}.git")
+
+    def write_config(self):
+        text = toml(self.top)
+        for name, table in self.tables.items():
+            if isinstance(table, list):
+                text += "".join(f"[[{name}]]\n{toml(each)}" for each in table)
+            else:
+                text += f"[{name}]\n{toml(table)}"
+        self.file.write_text(text)
+
+    def start(self, *arguments, kill_after=None):
+        if self.tables and not any(run.process.is_alive() for run in self._runs):
+            self.write_config()
+        output = str(self.folder.parent / f"run{next(_runs)}")
+        for suffix in (".out", ".err"):
+            open(output + suffix, "w").close()
+        details = (list(map(str, arguments)), self.folder, dict(os.environ), output, kill_after)
+        self._runs.append(run := Run(_context.Process(target=_run, args=details), output))
+        run.process.start()
+        return run
+
+    def run(self, *arguments, status=0):
+        return self.start(*arguments).wait(status)
+
+    def sync(self, *arguments, status=0):
+        return self.run("sync", *arguments, status=status)
+
+    def sync_and_die(self, after):
+        self.start("sync", kill_after=f"mirrorbot.{after}").wait(-signal.SIGKILL)
+
+    def status(self):
+        return json.loads(self.run("status", "--json").out)
+
+    def repo_status(self):
+        return self.status()["repos"][0]
+
+    def maildir(self, path=None):
+        files = sorted((path or self.data / "maildir").glob("new/*"))
+        return [Received(file.read_bytes()) for file in files]
+
+    def stop(self):
+        for run in self._runs:
+            run.process.kill()
+            run.process.join()
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
