@@ -1,5 +1,6 @@
 """The commands: parse, call, print. Each imports its heavy modules only when it runs."""
 
+import io
 import os
 import sys
 
@@ -26,6 +27,8 @@ def mirrorbot() -> None:
 
 def main() -> None:
     log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not fail a run in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         mirrorbot(prog_name="mirrorbot")
     except MirrorbotError as error:

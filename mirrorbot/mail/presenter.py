@@ -1,5 +1,6 @@
 """Reads from the repository what the views of a push, a tag or a commit need."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property, lru_cache
@@ -24,6 +25,11 @@ from mirrorbot.mail.views import (
 )
 from mirrorbot.model import Commit, Push, Refs
 from mirrorbot.text import one_line, visible
+
+_SIGNATURE = re.compile(
+    r"\n?-----BEGIN (PGP|SSH) SIGNATURE-----\n[\w\s+/=:.()-]{0,8000}-----END \1 SIGNATURE-----\Z"
+)
+_SIGNED = r"\n\n(\1 signature: not shown, and not checked)"
 
 
 class Presenter(ExitStack):
@@ -74,7 +80,7 @@ class Presenter(ExitStack):
         if push.ref_type != "annotated tag" or not push.update.new:
             return None
         tag = self.objects.tag(push.update.new)
-        message = room.text(tag.message, "the tag message")
+        message = room.text(_SIGNATURE.sub(_SIGNED, tag.message), "the tag message")
         replaces, lines = self._shortlog(tag.id)
         shortlog = "".join(f"{line}\n" for line in room.take(lines, len(lines), "shortlog line"))
         tagger = PersonView.of(tag.tagger) if tag.tagger else None

@@ -6,6 +6,7 @@ from tests.support.bot import LIST
 from tests.support.repos import EXECUTABLE, numbered
 
 ZERO = "0" * 40
+SIGNATURE = "-----BEGIN PGP SIGNATURE-----\n\niQIz+/=\n-----END PGP SIGNATURE-----"
 
 
 def subjects(mails):
@@ -193,14 +194,14 @@ def test_annotated_tag_shows_what_it_replaces(upstream, mailed):
     assert subjects(mailed()) == [f"annotated tag v1 created (now {first[:7]})"]
     upstream.commit("By Zoe", author="Zoe <zoe@example.org>")
     tip = upstream.chain(2)[-1]
-    upstream.tag("v2", tip, "Second\n\nNotes")
+    upstream.tag("v2", tip, f"Second\n\nNotes\n{SIGNATURE}")
     *branch_mails, mail = mailed()
     assert [each.kind for each in branch_mails] == ["ref_changed", "diff", "diff", "diff"]
     date = upstream.git("for-each-ref", "--format=%(taggerdate)", "refs/tags/v2")
     assert (
         f" tagging {tip} (commit)\nreplaces v1\n      by Tia Tagger\n      on {date}\n" in mail.body
     )
-    assert "    Second\n\n    Notes\n" in mail.body
+    assert "    Second\n\n    Notes\n\n    (PGP signature: not shown" in mail.body
     assert upstream.git("shortlog", "v1..v2") in mail.body
     assert "Tia Tagger pushed a change to annotated tag v2" in mail.body
 
