@@ -6,7 +6,8 @@ Commits, tags and trees are parsed here from their bytes: libgit2 refuses some t
 
 import codecs
 import re
-from functools import lru_cache
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import pygit2
@@ -19,6 +20,7 @@ from mirrorbot.text import decode
 _TREE_ENTRY = re.compile(rb"[^\0]+\0.{20}", re.DOTALL)
 _PERSON = re.compile(rb"([^<]*)(?:<([^>]*)>)?(?:.*>)?\s*(\d{1,19})?\d*\s*([+-]\d{1,6})?")
 _COMMIT_TIME = re.compile(rb"\ncommitter [^\n]*> *(\d{1,19})")
+_INDEX_COUNT_END = 8 + 256 * 4  # a pack index's fan-out table ends with its object count
 _WHITE_SPACE = " \t\r\n"
 # Python knows these names too, but they are no character sets.
 _NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-16", "utf-32"}
@@ -97,6 +99,15 @@ class Objects:
             except ValueError:
                 continue
         return object_id
+
+    @cached_property
+    def default_abbrev(self) -> int:
+        """The digits that git picks by itself: half the bits of the number of packed objects."""
+        packed = 0
+        for index in Path(self.repository.path).glob("objects/pack/*.idx"):
+            with suppress(OSError), index.open("rb") as file:
+                packed += int.from_bytes(file.read(_INDEX_COUNT_END)[-4:])
+        return max(7, (packed.bit_length() + 1) // 2)
 
     def ancestry(self, commit_id: str) -> tuple[int, tuple[str, ...]]:
         """Commit time and parents: all that a walk needs."""

@@ -58,11 +58,9 @@ def one_line(text: str, limit: int | None = None) -> str:
     return visible(text).replace("\n", "<U+000A>").replace("\f", "<U+000C>")
 
 
-def hidden_characters(text: str) -> Iterator[tuple[int, str]]:
-    """Position and value of each character that can make text read otherwise than it runs."""
-    for found in re.finditer(_HIDDEN, text):
-        if not found["ordinary"]:
-            yield found.start(), found[0]
+def hidden_characters(text: str) -> Iterator[str]:
+    """The characters that can make text read otherwise than it runs."""
+    return (found[0] for found in re.finditer(_HIDDEN, text) if not found["ordinary"])
 
 
 def width(text: str) -> int:

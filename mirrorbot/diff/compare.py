@@ -2,15 +2,19 @@
 
 import heapq
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
-from mirrorbot.diff.content import Content, LineDiff, load, too_many_lines
+from mirrorbot.diff.content import LineDiff, load, too_large
+from mirrorbot.diff.display import HiddenText, find_hidden
 from mirrorbot.diff.patch import FilePatch, patch_text
 from mirrorbot.diff.renames import find_renames
 from mirrorbot.diff.trees import Pair, changed_pairs
 from mirrorbot.model import Detect, FileChange
 from mirrorbot.objects import Objects
-from mirrorbot.text import decode
+from mirrorbot.text import decode, hidden_characters
+
+HIDDEN_LINES_PER_FILE = 3  # so that one noisy file cannot crowd out the others
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +23,7 @@ class Diff:
     patches: tuple[FilePatch, ...] = ()
     omitted: tuple[str, ...] = ()  # paths whose patch was over the budget
     rename_limit_hit: bool = False
+    hidden: tuple[HiddenText, ...] = ()  # in omitted patches too
 
 
 class PatchBudget:
@@ -32,13 +37,14 @@ class PatchBudget:
     def could_take(self, size: int) -> bool:
         return size <= self._room or (bool(self._held) and size < -self._held[0][0])
 
-    def offer(self, patch: FilePatch) -> None:
-        heapq.heappush(self._held, (-len(patch.text), -self._next_position(), patch))
-        self._room -= len(patch.text)
+    def offer(self, patch: FilePatch, overhead: int = 0) -> None:
+        size = len(patch.text) + overhead
+        heapq.heappush(self._held, (-size, -self._next_position(), patch))
+        self._room -= size
         while self._room < 0:
-            _, position, largest = heapq.heappop(self._held)
-            self._room += len(largest.text)
-            self._omitted.append((-position, largest.path))
+            negative_size, negative_position, largest = heapq.heappop(self._held)
+            self._room -= negative_size
+            self._omitted.append((-negative_position, largest.path))
 
     def omit(self, path: str) -> None:
         self._omitted.append((self._next_position(), path))
@@ -75,14 +81,15 @@ class Differ:
 
     def measure(self, pairs: list[Pair], budget: int | None, *, rename_limit_hit: bool) -> Diff:
         held = PatchBudget(budget or 0)
-        files = tuple(self._file(pair, None if budget is None else held) for pair in pairs)
-        return Diff(files, held.patches(), held.omitted(), rename_limit_hit)
+        hidden: list[HiddenText] = []
+        files = tuple(self._file(pair, None if budget is None else held, hidden) for pair in pairs)
+        return Diff(files, held.patches(), held.omitted(), rename_limit_hit, tuple(hidden))
 
-    def _file(self, pair: Pair, budget: PatchBudget | None) -> FileChange:
+    def _file(self, pair: Pair, budget: PatchBudget | None, hidden: list[HiddenText]) -> FileChange:
         old = load(self.objects, pair.old)
         new = old if pair.old.id == pair.new.id else load(self.objects, pair.new)
-        too_large = pair.old.id != pair.new.id and _too_large(old, new)
-        binary = old.binary or new.binary or too_large
+        oversized = pair.old.id != pair.new.id and too_large(old, new)
+        binary = old.binary or new.binary or oversized
         lines = None if binary else LineDiff(old.data or b"", new.data or b"")
         path = decode(pair.new.path)
         if budget is not None:
@@ -90,6 +97,8 @@ class Differ:
                 budget.offer(FilePatch(path, patch_text(pair, old, new, lines, self.abbreviate)))
             else:
                 budget.omit(path)
+            if lines and lines.insertions and _has_hidden_characters(new.data or b""):
+                hidden += islice(find_hidden(path, decode(lines.hunks())), HIDDEN_LINES_PER_FILE)
         return FileChange(
             status=_status(pair),
             old_path=decode(pair.old.path),
@@ -104,14 +113,12 @@ class Differ:
             old_size=old.size,
             new_size=new.size,
             binary=binary,
-            too_large=too_large,
+            too_large=oversized,
         )
 
 
-def _too_large(old: Content, new: Content) -> bool:
-    if old.data is None or new.data is None:
-        return True
-    return not (old.binary or new.binary) and too_many_lines(old.data, new.data)
+def _has_hidden_characters(data: bytes) -> bool:
+    return not data.isascii() and any(hidden_characters(decode(data)))
 
 
 def _status(pair: Pair) -> Literal["added", "deleted", "modified", "renamed", "copied"]:

@@ -45,11 +45,14 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n") + (not data.endswith(b"\n")) if data else 0
 
 
-def too_many_lines(old: bytes, new: bytes) -> bool:
-    """A file that is only added or only deleted needs no comparing, so it has no such limit."""
-    if not old or not new or len(old) + len(new) <= MAX_LINES:
+def too_large(old: Content, new: Content) -> bool:
+    if old.data is None or new.data is None:
+        return True
+    # A file that is only added or only deleted needs no comparing, so its lines have no limit.
+    if not old.size or not new.size or old.size + new.size <= MAX_LINES:
         return False
-    return old.count(b"\n") + new.count(b"\n") > MAX_LINES
+    lines = old.data.count(b"\n") + new.data.count(b"\n")
+    return lines > MAX_LINES and not (old.binary or new.binary)
 
 
 def line_patch(old: bytes, new: bytes, context: int = 3) -> pygit2.Patch:

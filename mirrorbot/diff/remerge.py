@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pygit2
-from pygit2.enums import FileMode, ObjectType
+from pygit2.enums import FileMode, MergeFileFlag, ObjectType
 
 from mirrorbot.diff.content import MAX_FILE_SIZE
 from mirrorbot.diff.trees import Entry, Pair, absent
@@ -19,7 +19,7 @@ from mirrorbot.objects import Objects
 class Remerge:
     objects: Objects  # also holds the files that the automatic merge made
     differences: list[Pair]  # from the automatic merge to the commit
-    conflicts: int
+    conflicts: list[str]
 
     @property
     def clean(self) -> bool:
@@ -40,8 +40,15 @@ class Remerger:
         self._repository.odb.add_backend(pygit2.OdbBackendLoose(folder, 1, False), 1000)
 
     def remerge(self, commit: Commit) -> Remerge:
+        first = self._remerge(commit, MergeFileFlag.DEFAULT)
+        # git aligns lines by histogram, which libgit2 lacks. Patience is the nearest it has.
+        if not first.clean and (second := self._remerge(commit, MergeFileFlag.DIFF_PATIENCE)).clean:
+            return second
+        return first
+
+    def _remerge(self, commit: Commit, flags: MergeFileFlag) -> Remerge:
         repository = self._repository
-        index = repository.merge_commits(commit.parents[0], commit.parents[1])
+        index = repository.merge_commits(commit.parents[0], commit.parents[1], file_flags=flags)
         conflicts = self._mark_conflicts(index)
         for merged, parent in enumerate(commit.parents[2:], 2):
             base = repository.merge_base_many([parent, *commit.parents[:merged]])
@@ -49,6 +56,7 @@ class Remerger:
                 base or repository.TreeBuilder().write(),
                 index.write_tree(repository),
                 self._objects.commit(parent).tree,
+                file_flags=flags,
             )
             conflicts += self._mark_conflicts(index)
         deltas = (
@@ -57,7 +65,7 @@ class Remerger:
         differences = [Pair(_entry(delta.new_file), _entry(delta.old_file)) for delta in deltas]
         return Remerge(self._objects, differences, conflicts)
 
-    def _mark_conflicts(self, index: pygit2.Index) -> int:
+    def _mark_conflicts(self, index: pygit2.Index) -> list[str]:
         """Leave each conflict as git leaves it in a work tree."""
         conflicts = list(index.conflicts or ())
         for sides in conflicts:
@@ -67,7 +75,7 @@ class Remerger:
             if survivor := ours or theirs:
                 content = self._with_markers(*sides) or survivor.id
                 index.add(pygit2.IndexEntry(survivor.path, content, survivor.mode))
-        return len(conflicts)
+        return [str(next(filter(None, reversed(sides))).path) for sides in conflicts]
 
     def _with_markers(
         self,

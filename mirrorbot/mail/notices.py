@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from mirrorbot.diff.compare import HIDDEN_LINES_PER_FILE
+from mirrorbot.diff.display import HiddenText
 from mirrorbot.diff.names import quote
 from mirrorbot.model import Push, short_name
-from mirrorbot.text import count, one_line
+from mirrorbot.text import count, one_line, spell_out
 
 PREFIX = "[mirrorbot] "
 _LISTED = 10
@@ -15,10 +17,21 @@ _LISTED = 10
 class Notice:
     kind: str
     lines: tuple[str, ...]
+    patch: str = ""  # safe to show already; it goes at the end of the mail
 
 
 def as_lines(notices: Iterable[Notice]) -> list[str]:
     return [PREFIX + one_line(line, 400) for notice in notices for line in notice.lines]
+
+
+def appendix_lines(notices: Iterable[Notice]) -> list[str]:
+    """Behind a bar, so that neither a reader nor `git apply` takes them for anything else."""
+    lines = []
+    for notice in notices:
+        if notice.patch:
+            lines.append(f"{PREFIX}From the automatic merge to this commit:")
+            lines += [f"{PREFIX}| {line}" for line in notice.patch.removesuffix("\n").split("\n")]
+    return lines
 
 
 def listed(items: Sequence[str], most: int = _LISTED) -> list[str]:
@@ -55,3 +68,37 @@ def capped(commits: int, reason: str) -> Notice:
 
 def truncated(left_out: Sequence[str], where: str) -> Notice:
     return Notice("truncated", ("Left out to keep this mail small:", *left_out, where))
+
+
+def hidden_unicode(found: Sequence[HiddenText]) -> Notice:
+    places = [
+        f"{file_name(each.path)}:{each.line}: {' '.join(map(spell_out, each.characters[:5]))}"
+        for each in found
+    ]
+    lead = "Added lines have bidirectional or invisible characters, which can hide"
+    rest = f"what code does. The first {HIDDEN_LINES_PER_FILE} in each file:"
+    return Notice("hidden-unicode", (lead, rest, *listed(places)))
+
+
+def altered() -> Notice:
+    lines = (
+        "Odd characters and bytes in the patch are spelled out, as in <U+202E> or <0xE9>.",
+        "Do not apply this patch; fetch the commit.",
+    )
+    return Notice("altered", lines)
+
+
+def merge_edit(paths: Sequence[str], conflicts: Sequence[str], patch: str) -> Notice:
+    names = [
+        file_name(path) + (" (conflict)" if path in conflicts else "")
+        for path in sorted({*paths, *conflicts})
+    ]
+    lines = ["This merge is not what merging its parents gives. Decided by hand:", *listed(names)]
+    if patch:
+        lines.append("The difference is at the end of this mail.")
+    return Notice("merge-edit", tuple(lines), patch)
+
+
+def merge_unchecked(cause: Exception) -> Notice:
+    lead = "This merge could not be repeated, so edits made in it may not show:"
+    return Notice("merge-edit", (lead, f"  {cause}"))

@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.changes.tags import TagHistory
 from mirrorbot.config import Repo
 from mirrorbot.diff.compare import Diff, Differ
+from mirrorbot.diff.merges import commit_diff
 from mirrorbot.diff.remerge import Remerger, remerger
+from mirrorbot.diff.renames import find_renames
+from mirrorbot.mail import notices
 from mirrorbot.mail.notices import Notice
 from mirrorbot.mail.views import (
     LONGEST_NAME,
@@ -20,11 +24,10 @@ from mirrorbot.mail.views import (
     Room,
     Row,
     TagView,
-    Verbatim,
     subject_of,
 )
 from mirrorbot.model import Commit, Push, Refs
-from mirrorbot.text import one_line, visible
+from mirrorbot.text import one_line
 
 _SIGNATURE = re.compile(
     r"\n?-----BEGIN (PGP|SSH) SIGNATURE-----\n[\w\s+/=:.()-]{0,8000}-----END \1 SIGNATURE-----\Z"
@@ -46,6 +49,8 @@ class Presenter(ExitStack):
         self.short_id = self._differ.abbreviate
         # A mail may be laid out several times before it fits.
         self._diff = lru_cache(maxsize=1)(self._differ.trees)
+        self._commit_diff = lru_cache(maxsize=1)(partial(commit_diff, self._differ))
+        self._edits = lru_cache(maxsize=1)(self._merge_edits)
         self._shortlog = lru_cache(maxsize=1)(self._shortlog_lines)
 
     @cached_property
@@ -53,10 +58,20 @@ class Presenter(ExitStack):
         return self.enter_context(remerger(self.objects, self._scratch))
 
     def is_clean_merge(self, commit: Commit) -> bool:
+        return len(commit.parents) > 1 and self._edits(commit) is None
+
+    def _merge_edits(self, commit: Commit) -> tuple[Diff, list[str]] | Exception | None:
+        """What was changed by hand and the paths in conflict; None for a clean merge."""
         try:
-            return len(commit.parents) > 1 and self._remerger.remerge(commit).clean
-        except Exception:  # what libgit2 cannot merge is not known to be clean
-            return False
+            merge = self._remerger.remerge(commit)
+        except Exception as error:  # whatever libgit2 cannot merge must still be mailed
+            return error
+        if merge.clean:
+            return None
+        differ = replace(self._differ, objects=merge.objects)
+        pairs, limited = find_renames(merge.objects, merge.differences, "renames", None)
+        diff = differ.measure(pairs, self.repo.max_mail_size, rename_limit_hit=limited)
+        return diff, merge.conflicts
 
     def row(self, label: str, object_id: str) -> Row:
         kind = self.objects.type_of(object_id)
@@ -98,11 +113,19 @@ class Presenter(ExitStack):
         return previous[0], lines[:-1]
 
     def commit(self, commit: Commit, room: Room) -> tuple[CommitView, list[Notice]]:
-        parent_tree = self.objects.commit(commit.parents[0]).tree if commit.parents else None
-        budget = self.repo.max_mail_size if len(commit.parents) < 2 else None
-        diff = self._diff(parent_tree, commit.tree, budget)
+        diff = self._commit_diff(commit, self.repo.max_mail_size)
+        edits = self._edits(commit) if len(commit.parents) > 1 else None
+        by_hand = edits[0] if isinstance(edits, tuple) else Diff()
         message = room.text(commit.message, "the commit message")
-        spare = sum(len(patch.text) for patch in diff.patches)
+        spare = sum(len(patch.text) for patch in diff.patches + by_hand.patches)
+        diffstat = room.diffstat(diff, summary=False, spare=spare)
+        found = []
+        if isinstance(edits, Exception):
+            found.append(notices.merge_unchecked(edits))
+        elif edits:  # before the combined patch, since only this one can hide nothing
+            margin = len(notices.PREFIX) + 2
+            patch = room.patch(by_hand, margin=margin, what="difference from the automatic merge")
+            found.append(notices.merge_edit([file.path for file in by_hand.files], edits[1], patch))
         view = CommitView(
             id=commit.id,
             short_id=self.short_id(commit.id),
@@ -112,7 +135,12 @@ class Presenter(ExitStack):
             subject=subject_of(commit),
             message=message,
             files=diff.files,
-            diffstat=room.diffstat(diff, summary=False, spare=spare),
-            patch=Verbatim("\r\n".join(map(visible, room.patch(diff).split("\r\n")))),
+            diffstat=diffstat,
+            patch=room.patch(diff),
+            _has_patch_part=bool(diff.patches),
         )
-        return view, []
+        if hidden := diff.hidden + by_hand.hidden:
+            found.append(notices.hidden_unicode(hidden))
+        if room.altered:
+            found.append(notices.altered())
+        return view, found

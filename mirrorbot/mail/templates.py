@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from mirrorbot.mail.notices import PREFIX
+from mirrorbot.mail.notices import PREFIX, Notice, appendix_lines, as_lines
 from mirrorbot.mail.views import Verbatim
 from mirrorbot.text import visible
 
@@ -39,13 +39,15 @@ def environment(overrides: Path | None) -> jinja2.Environment:
 
 
 def render(
-    overrides: Path | None, name: str, variables: Mapping[str, object], notices: Sequence[str]
+    overrides: Path | None, name: str, variables: Mapping[str, object], notices: Sequence[Notice]
 ) -> str:
-    """A line that only looks like one of the `notices` is moved off the margin."""
-    text = "".join(f"{line}\n" for line in notices)
-    body = environment(overrides).get_template(name).render(variables, notices=Verbatim(text))
+    """A line that only looks like a notice is moved off the margin."""
+    lines = {"notices": as_lines(notices), "appendix": appendix_lines(notices)}
+    texts = {key: Verbatim("".join(f"{line}\n" for line in lines[key])) for key in lines}
+    body = environment(overrides).get_template(name).render(variables, **texts)
+    genuine = {*lines["notices"], *lines["appendix"]}
     return _LIKE_A_NOTICE.sub(
-        lambda found: found[0] if found[1] in notices else f"\n {found[1]}", f"\n{body}"
+        lambda found: found[0] if found[1] in genuine else f"\n {found[1]}", f"\n{body}"
     )[1:]
 
 

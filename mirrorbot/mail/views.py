@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from mirrorbot.diff import stat
 from mirrorbot.diff.compare import Diff, PatchBudget
+from mirrorbot.diff.display import displayed
 from mirrorbot.diff.renames import RENAME_LIMIT
 from mirrorbot.mail import notices
 from mirrorbot.model import Commit, FileChange, Person
@@ -67,6 +68,7 @@ class CommitView:
     files: tuple[FileChange, ...]
     diffstat: str
     patch: str
+    _has_patch_part: bool  # git leaves a blank line for a merge whose patches are all empty
 
     @property
     def text(self) -> str:
@@ -79,10 +81,11 @@ class CommitView:
             f"AuthorDate: {self.author.date}\n",
             f"\n{indented(self.message)}" if self.message else "",
         ]
-        if self.diffstat:
-            parts += ["\n" if merge else "---\n", self.diffstat, "\n", self.patch]
-        elif merge:
-            parts += ["\n", self.patch]
+        if merge or self.diffstat:
+            parts += ["\n" if merge else "---\n", self.diffstat]
+        if self.diffstat and self._has_patch_part:
+            parts.append("\n")
+        parts.append(self.patch)
         return Verbatim("".join(parts))
 
 
@@ -102,6 +105,7 @@ class Room:
         self._budget = self._left = budget
         self._with_patches = with_patches
         self.left_out: list[str] = []
+        self.altered = False
 
     @property
     def used(self) -> int:
@@ -147,14 +151,17 @@ class Room:
         self._name_files("too large to compare, and shown by size", _too_large(files))
         return "\n".join(lines) + "\n"
 
-    def patch(self, diff: Diff) -> str:
+    def patch(self, diff: Diff, *, margin: int = 0, what: str = "patch") -> str:
+        """Whole files, made safe to show. Each line will get a `margin` of that width."""
         budget = PatchBudget(self._left if self._with_patches else 0)
         for patch in diff.patches:
-            budget.offer(patch)
-        self._name_files("whose patch does not fit", budget.omitted() + diff.omitted)
-        text = "".join(patch.text for patch in budget.patches())
-        self._left -= len(text)
-        return text
+            budget.offer(patch, margin * patch.text.count("\n"))
+        self._name_files(f"whose {what} does not fit", budget.omitted() + diff.omitted)
+        raw = "".join(patch.text for patch in budget.patches())
+        self._left -= len(raw) + margin * raw.count("\n")
+        text = displayed(raw)
+        self.altered |= text != raw
+        return Verbatim(text)
 
     def _name_files(self, why: str, paths: Sequence[str]) -> None:
         if paths:

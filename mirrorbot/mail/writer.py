@@ -107,7 +107,7 @@ class Writer:
             found = list(content.notices)
             if room.left_out:
                 found.append(notices.truncated(room.left_out, draft.where))
-            body = self._render(draft.template, content.variables, notices.as_lines(found))
+            body = self._render(draft.template, content.variables, found)
             data = wire.build(_with_kinds(headers, found), body)
             if (actual := wire.size_as_sent(data)) <= size:
                 return data, content.has_patch
@@ -116,15 +116,15 @@ class Writer:
             budget = max(0, room.used * size // actual - (100 << attempt))
         return _minimal(draft, headers, "the whole text of this mail"), False
 
-    def _render(self, name: str, variables: Mapping[str, object], lines: list[str]) -> str:
+    def _render(self, name: str, variables: Mapping[str, object], found: list[Notice]) -> str:
         if overrides := self._config.templates:
             try:
-                return templates.render(overrides, name, variables, lines)
+                return templates.render(overrides, name, variables, found)
             except Exception as error:  # a template can raise anything
                 fault = f"the built-in template replaced yours: {templates.explain(error)}"
                 if fault not in self.faults:
                     self.faults.append(fault)
-        return templates.render(None, name, variables, lines)
+        return templates.render(None, name, variables, found)
 
 
 def _with_kinds(

@@ -1,0 +1,74 @@
+"""A merge's patch: the files that differ from every parent."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mirrorbot.diff.combined import combined_hunks
+from mirrorbot.diff.compare import Diff, Differ, PatchBudget
+from mirrorbot.diff.content import load, too_large
+from mirrorbot.diff.names import quote
+from mirrorbot.diff.patch import FilePatch
+from mirrorbot.diff.renames import find_renames
+from mirrorbot.diff.trees import Entry, Pair, changed_pairs
+from mirrorbot.model import Commit
+from mirrorbot.text import decode
+
+
+def commit_diff(differ: Differ, commit: Commit, budget: int) -> Diff:
+    """What `git log --stat -p --cc` shows. A merge's diffstat is against its first parent."""
+    trees = [differ.objects.commit(parent).tree for parent in commit.parents]
+    if len(trees) < 2:
+        return differ.trees(trees[0] if trees else None, commit.tree, budget)
+    pairs, limited = differ.pairs(trees[0], commit.tree)
+    files = differ.measure(pairs, None, rename_limit_hit=limited).files
+    held = PatchBudget(budget)
+    for result, versions in _changed_from_all(differ, pairs, trees[1:], commit.tree):
+        path = decode(result.path)
+        text = _file_patch(differ, result, versions)
+        if text is None:
+            held.omit(path)
+        else:
+            held.offer(FilePatch(path, text))
+    return Diff(files, held.patches(), held.omitted(), limited)
+
+
+def _changed_from_all(
+    differ: Differ, first: list[Pair], other_trees: list[str], tree: str
+) -> Iterator[tuple[Entry, list[Entry]]]:
+    versions = {pair.new: [pair.old] for pair in first}
+    for other in other_trees:
+        pairs = changed_pairs(differ.objects, other, tree) if versions else []
+        if any(pair.new in versions and not (pair.old.mode and pair.new.mode) for pair in pairs):
+            pairs, _ = find_renames(differ.objects, pairs, differ.detect, other)
+        versions = {p.new: [*versions[p.new], p.old] for p in pairs if p.new in versions}
+    yield from versions.items()
+
+
+def _file_patch(differ: Differ, result: Entry, versions: list[Entry]) -> str | None:
+    """None if the file is too large to compare; empty if the merge only chose between sides."""
+    path = decode(result.path)
+    new = load(differ.objects, result)
+    olds = [load(differ.objects, version) for version in versions]
+    if any(too_large(old, new) for old in olds):
+        return None
+    # git takes no notice of --abbrev here.
+    differ = replace(differ, abbrev=max(differ.abbrev, differ.objects.default_abbrev))
+    ids = ",".join(differ.abbreviate(version.id) for version in versions)
+    head = [f"diff --cc {quote(path)}", f"index {ids}..{differ.abbreviate(result.id)}"]
+    modes = ",".join(f"{version.mode:06o}" for version in versions)
+    created = not any(version.mode for version in versions)
+    mode_differs = any(version.mode != result.mode for version in versions)
+    if created:
+        head.append(f"new file mode {result.mode:06o}")
+    elif not result.mode:
+        head.append(f"deleted file mode {modes}")
+    elif mode_differs:
+        head.append(f"mode {modes}..{result.mode:06o}")
+    if any(content.binary for content in (new, *olds)):
+        return "\n".join([*head, "Binary files differ\n"])
+    hunks = combined_hunks([old.data or b"" for old in olds], new.data or b"")
+    if not hunks and not mode_differs:
+        return ""
+    head.append("--- /dev/null" if created else f"--- {quote('a/' + path)}")
+    head.append(f"+++ {quote('b/' + path)}" if result.mode else "+++ /dev/null")
+    return "\n".join(head) + "\n" + decode(hunks)

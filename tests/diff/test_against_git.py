@@ -1,0 +1,207 @@
+"""Random tree changes and merges, with the git program as the oracle."""
+
+import random
+import re
+import subprocess
+
+import pytest
+
+import mirrorbot
+from mirrorbot.diff import renames, similarity
+from tests.support.mail import Received
+from tests.support.repos import EXECUTABLE, FILE, SUBMODULE, SYMLINK, numbered
+
+DETECT = {"renames": ["-M"], "copies": ["-C"], "copies-harder": ["-C", "-C"]}
+FOLDERS = ["", "", "src/", "src/deep/er/", "lib/", "a folder/", "long-name/" * 7]
+NAMES = ["a.c", "b.c", "c.txt", "Makefile", "with space", 'q"uote', "tab\there", "n" * 60]
+# git 2.39 shortens a name by its bytes, and git 2.56 by its columns, as we do.
+if [*map(int, re.findall(r"\d+", subprocess.getoutput("git --version"))[:2])] >= [2, 56]:
+    FOLDERS.append("日本語のフォルダ/" * 3)
+    NAMES.append("é.py")
+
+
+def random_text(dice, lines):
+    words = ["", "}", "    return 0;", "def f():", "x" * 90]
+    ending = dice.choice(["\n", "\n", "\n", "\r\n"])
+    return "".join(
+        dice.choice([*words, *[f"word {dice.random()}"] * 6]) + ending for _ in range(lines)
+    )
+
+
+def random_file(dice):
+    kind = dice.randrange(12)
+    if kind == 0:
+        return SYMLINK, dice.choice(NAMES)
+    if kind == 1:
+        return SUBMODULE, f"{dice.getrandbits(160):040x}"
+    if kind == 2:
+        return FILE, "\0" + random_text(dice, 9)
+    return dice.choice([FILE, FILE, EXECUTABLE]), random_text(
+        dice, dice.choice([0, 2, 15, 40, 150])
+    )
+
+
+def edited(dice, file):
+    mode, text = file
+    if mode not in (FILE, EXECUTABLE):
+        return file
+    lines = text.splitlines(keepends=True)
+    for _ in range(dice.randrange(4)):
+        start = dice.randint(0, len(lines))
+        lines[start : start + dice.randrange(4)] = random_text(dice, dice.randrange(4)).splitlines(
+            True
+        )
+    # Each text ends in a newline, since git's versions score an unfinished last line differently.
+    return dice.choice([mode] * 5 + [EXECUTABLE]), "".join(lines)
+
+
+def random_change(dice, tree):
+    change = {}
+    for _ in range(dice.randint(1, 7)):
+        old = dice.choice(sorted(tree)) if tree else None
+        name = dice.choice([*NAMES, *[old.rpartition("/")[2]] * 6] if old else NAMES)
+        new = dice.choice(FOLDERS) + name
+        action = (
+            dice.choice(["add", "add", "edit", "replace", "move", "copy", "delete"])
+            if old
+            else "add"
+        )
+        if action in ("add", "replace"):
+            change[new if action == "add" else old] = random_file(dice)
+        if action in ("move", "delete"):
+            change[old] = None
+        if action in ("edit", "move", "copy"):
+            for path in (
+                [old]
+                if action == "edit"
+                else [new, dice.choice(FOLDERS) + name][: dice.randint(1, 2)]
+            ):
+                change[path] = edited(dice, tree[old])
+    tree.update(change)
+    for path in [path for path, file in change.items() if file is None]:
+        del tree[path]
+    return change
+
+
+def mails_of(upstream, old, new, detect="copies"):
+    file = upstream.path / "m.toml"
+    file.write_text(f'[[repo]]\nupstream = "p"\ndetect = "{detect}"\nmax_mail_size = "1MB"')
+    messages = mirrorbot.preview(
+        upstream.path, old, new, config=mirrorbot.load_config(file), repo="p"
+    )
+    return {mail["X-Git-Rev"]: mail for mail in map(Received, messages)}
+
+
+def without_notices(text):
+    return re.sub(r"\n(\[mirrorbot\] .*\n)+", "", text)
+
+
+@pytest.mark.parametrize("detect", DETECT)
+@pytest.mark.parametrize("seed", range(2))
+def test_random_changes_are_shown_as_git_shows_them(upstream, detect, seed):
+    dice, tree = random.Random(f"{detect}{seed}"), {}
+    commits = upstream.commits([(f"Change {n}", random_change(dice, tree)) for n in range(70)])
+    mails = mails_of(upstream, upstream.base, commits[-1], detect)
+    for commit in commits:
+        assert mails[commit].shown_commit == upstream.show(commit, DETECT[detect])
+    for old, new in zip(commits[::5], commits[3::5], strict=True):
+        ours = mirrorbot.diffstat(upstream.path, old, new, detect=detect)
+        assert ours == upstream.stat(old, new, DETECT[detect])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_merges_are_shown_as_git_shows_them(upstream, seed):
+    dice = random.Random(seed)
+    for _ in range(14):
+        files = {name: random_file(dice) for name in NAMES[:6]}
+        base = upstream.commit(files=files, parents=[upstream.base])
+        sides = [
+            {name: dice.choice([edited(dice, file)] * 6 + [None]) for name, file in files.items()}
+            for _ in range(dice.choice([2, 2, 3]))
+        ]
+        parents = [upstream.commit(files=side, parents=[base]) for side in sides]
+        result = {
+            name: dice.choice([edited(dice, dice.choice(sides)[name] or file)] * 6 + [None])
+            for name, file in files.items()
+        }
+        result[dice.choice(["new", "b.c"])] = result.pop("a.c")
+        merge = upstream.commit("Merge", result, parents=parents)
+        shown = mails_of(upstream, parents[0], merge)[merge].shown_commit
+        assert without_notices(shown) == upstream.show(merge)
+
+
+def test_each_mailed_text_patch_applies_and_gives_the_tree(bot, upstream, mailed, monkeypatch):
+    dice, tree = random.Random(7), {}
+    changes = [random_change(dice, tree) for _ in range(50)]
+    changes += [
+        {"crlf": "a\r\nb\r\n", "open": "no newline", "dots": ".\n..\nFrom here\n-- \n", "x": "x\n"},
+        {
+            "crlf": "a\r\nc\r\nend\r",
+            "open": "still none",
+            "long": "y" * 50_000,
+            "x": (SYMLINK, "open"),
+        },
+        {
+            "dots": (EXECUTABLE, ".\n..\nFrom here\n-- \n"),
+            "bom": "\ufeffa\n",
+            "ff": "a\f\n",
+            "new\nline": "n",
+        },
+        {"sub": (SUBMODULE, "1" * 40), "cjk": "漢" * 17_000 + "\n", "bom": "\ufeffb\n"},
+        {"sub": (SUBMODULE, "2" * 40)},
+    ]
+    commits = upstream.commits([("diff --git a/x b/x\n--- a/x", change) for change in changes])
+    bot.repo["max_mail_size"] = "1MB"
+    monkeypatch.setenv("GIT_INDEX_FILE", str(bot.folder / "index"))
+    applied = []
+    for mail in mailed()[1:]:
+        commit = mail["X-Git-Rev"]
+        if mail.notices & {"truncated", "altered"} or "\nBinary files " in mail.body:
+            continue
+        upstream.git("read-tree", f"{commit}~")
+        upstream.git("apply", "--cached", "--allow-empty", stdin=mail.body)
+        assert upstream.git("write-tree") == upstream.git("rev-parse", f"{commit}^{{tree}}")
+        applied.append(commit)
+    assert len(applied) > 25
+    assert applied[-5:] == commits[-5:]
+
+
+@pytest.mark.parametrize("detect", DETECT)
+def test_many_alike_candidates_are_paired_as_git_pairs_them(upstream, detect, monkeypatch):
+    monkeypatch.setattr(similarity, "_INDEXED_CHUNKS", 100)  # several batches of sources
+    dice = random.Random(3)
+
+    def alike():
+        return numbered(20) + dice.choice(["", "a\n", "b\n", numbered(9, "other")])
+
+    before = {f"old/{n % 3}/f{n % 7}": alike() for n in range(21)} | {"e1": "", "e2": ""}
+    old = upstream.commit(files=before)
+    after = {f"new/{n % 4}/f{n % 9}": alike() + dice.choice(["", "c\n"]) for n in range(30)}
+    new = upstream.commit(files=dict.fromkeys(list(before)[3:]) | after | {"e3": ""})
+    assert mirrorbot.diffstat(upstream.path, old, new, detect=detect) == upstream.stat(
+        old, new, DETECT[detect]
+    )
+
+
+def test_unfinished_last_line_counts_as_in_newer_git(upstream):
+    old = upstream.commit(files={"a": "one\n" + "z" * 60})
+    new = upstream.commit(files={"a": None, "b": "two\n" + "z" * 60})
+    assert " rename a => b (93%)\n" in mirrorbot.diffstat(upstream.path, old, new)
+
+
+def test_rename_limit_keeps_exact_renames_and_is_stated(upstream, monkeypatch):
+    monkeypatch.setattr(renames, "RENAME_LIMIT", 2)
+    texts = [numbered(20, f"file{n}") for n in range(4)]
+    old = upstream.commit(files={f"a{n}": text for n, text in enumerate(texts)})
+    moved = {f"b{n}": text + "more\n" * bool(n) for n, text in enumerate(texts)}
+    new = upstream.commit(files=dict.fromkeys(f"a{n}" for n in range(4)) | moved)
+    assert mirrorbot.diffstat(upstream.path, old, new) == upstream.stat(old, new, ["-C", "-l2"])
+    mail = mails_of(upstream, old, new)[new]
+    assert "may show as deleted and added" in mail.notice_text
+
+
+def test_wide_names_are_aligned_and_shortened_by_columns(upstream):
+    new = upstream.commit(files={"漢字.txt": "a\n", "e\u0301": "a\n", "plain-name.txt": "a\n"})
+    assert mirrorbot.diffstat(upstream.path, upstream.base, new) == upstream.stat(upstream.base, new)
+    long = upstream.commit(files={"漢" * 50: "a\n"})
+    assert mirrorbot.diffstat(upstream.path, new, long).startswith(f" ...{'漢' * 34}  | 1 +\n")
