@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 ZERO_ID = "0" * 40
 BRANCHES = "refs/heads/"
@@ -123,8 +123,7 @@ class Push:
         return [commit for label, commit in self.rows if label == "new"]
 
 
-@dataclass(frozen=True, slots=True)
-class FileChange:
+class FileChange(NamedTuple):
     """One line of a diffstat. A side that does not exist has mode 0 and the zero id."""
 
     status: Literal["added", "deleted", "modified", "renamed", "copied"]

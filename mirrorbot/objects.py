@@ -31,8 +31,9 @@ pygit2.settings.enable_strict_hash_verification(False)
 pygit2.settings.owner_validation = False
 # With more packs open than the process may have files, objects would seem to be missing.
 pygit2.settings.mwindow_file_limit = 128
-pygit2.settings.mwindow_size = 16 << 20
-pygit2.settings.mwindow_mapped_limit = 96 << 20
+# Mapped packs count towards a process's memory.
+pygit2.settings.mwindow_size = 4 << 20
+pygit2.settings.mwindow_mapped_limit = 24 << 20
 pygit2.settings.cache_max_size(32 << 20)
 
 

@@ -1,23 +1,29 @@
 """From two trees to a diffstat and as many patches as a budget allows."""
 
-import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice
 from typing import Literal
 
-from mirrorbot.diff.content import LineDiff, load, too_large
+from mirrorbot.diff.budget import Budget
+from mirrorbot.diff.content import Content, LineDiff, load, too_large
 from mirrorbot.diff.display import HiddenText, find_hidden
-from mirrorbot.diff.patch import FilePatch, patch_text
+from mirrorbot.diff.patch import FilePatch, Section, section_text, sections
 from mirrorbot.diff.renames import find_renames
+from mirrorbot.diff.stat import StatLayout
 from mirrorbot.diff.trees import Pair, changed_pairs
 from mirrorbot.model import Detect, FileChange
 from mirrorbot.objects import Objects
+from mirrorbot.parallel import in_shares
 from mirrorbot.text import decode, hidden_characters
 
 HIDDEN_LINES_PER_FILE = 3  # so that one noisy file cannot crowd out the others
+_FILES_WORTH_A_PROCESS = 1000
+_LEAST_HEADER = 50  # bytes of a patch's header lines, apart from the four paths in them
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Diff:
     files: tuple[FileChange, ...] = ()
     patches: tuple[FilePatch, ...] = ()
@@ -25,38 +31,9 @@ class Diff:
     rename_limit_hit: bool = False
     hidden: tuple[HiddenText, ...] = ()  # in omitted patches too
 
-
-class PatchBudget:
-    """Holds as many whole patches as fit: when it is full, the largest make way."""
-
-    def __init__(self, size: int) -> None:
-        self._room = size
-        self._held: list[tuple[int, int, FilePatch]] = []
-        self._omitted: list[tuple[int, str]] = []
-
-    def could_take(self, size: int) -> bool:
-        return size <= self._room or (bool(self._held) and size < -self._held[0][0])
-
-    def offer(self, patch: FilePatch, overhead: int = 0) -> None:
-        size = len(patch.text) + overhead
-        heapq.heappush(self._held, (-size, -self._next_position(), patch))
-        self._room -= size
-        while self._room < 0:
-            negative_size, negative_position, largest = heapq.heappop(self._held)
-            self._room -= negative_size
-            self._omitted.append((-negative_position, largest.path))
-
-    def omit(self, path: str) -> None:
-        self._omitted.append((self._next_position(), path))
-
-    def _next_position(self) -> int:
-        return len(self._held) + len(self._omitted)
-
-    def patches(self) -> tuple[FilePatch, ...]:
-        return tuple(patch for _, _, patch in sorted(self._held, key=lambda held: -held[1]))
-
-    def omitted(self) -> tuple[str, ...]:
-        return tuple(path for _, path in sorted(self._omitted))
+    @cached_property
+    def layout(self) -> StatLayout:
+        return StatLayout(self.files)
 
 
 @dataclass(frozen=True)
@@ -80,41 +57,64 @@ class Differ:
         return self.measure(pairs, budget, rename_limit_hit=limited)
 
     def measure(self, pairs: list[Pair], budget: int | None, *, rename_limit_hit: bool) -> Diff:
-        held = PatchBudget(budget or 0)
-        hidden: list[HiddenText] = []
-        files = tuple(self._file(pair, None if budget is None else held, hidden) for pair in pairs)
-        return Diff(files, held.patches(), held.omitted(), rename_limit_hit, tuple(hidden))
-
-    def _file(self, pair: Pair, budget: PatchBudget | None, hidden: list[HiddenText]) -> FileChange:
-        old = load(self.objects, pair.old)
-        new = old if pair.old.id == pair.new.id else load(self.objects, pair.new)
-        oversized = pair.old.id != pair.new.id and too_large(old, new)
-        binary = old.binary or new.binary or oversized
-        lines = None if binary else LineDiff(old.data or b"", new.data or b"")
-        path = decode(pair.new.path)
-        if budget is not None:
-            if budget.could_take(2 * len(path) + (lines.least_size if lines else 0)):
-                budget.offer(FilePatch(path, patch_text(pair, old, new, lines, self.abbreviate)))
-            else:
-                budget.omit(path)
-            if lines and lines.insertions and _has_hidden_characters(new.data or b""):
-                hidden += islice(find_hidden(path, decode(lines.hunks())), HIDDEN_LINES_PER_FILE)
-        return FileChange(
-            status=_status(pair),
-            old_path=decode(pair.old.path),
-            path=path,
-            old_mode=pair.old.mode,
-            new_mode=pair.new.mode,
-            old_id=pair.old.id,
-            new_id=pair.new.id,
-            similarity=pair.similarity,
-            insertions=lines.insertions if lines else 0,
-            deletions=lines.deletions if lines else 0,
-            old_size=old.size,
-            new_size=new.size,
-            binary=binary,
-            too_large=oversized,
+        shares = in_shares(partial(self._measure, budget), pairs, _FILES_WORTH_A_PROCESS)
+        return Diff(
+            tuple(file for share in shares for file in share.files),
+            tuple(patch for share in shares for patch in share.patches),
+            tuple(path for share in shares for path in share.omitted),
+            rename_limit_hit,
+            tuple(found for share in shares for found in share.hidden),
         )
+
+    def _measure(self, budget: int | None, pairs: Sequence[Pair]) -> Diff:
+        held: Budget[list[Section]] = Budget(budget or 0)
+        files = []
+        hidden: list[HiddenText] = []
+        for pair in pairs:
+            old = load(self.objects, pair.old)
+            new = old if pair.old.id == pair.new.id else load(self.objects, pair.new)
+            oversized = old is not new and too_large(old, new)
+            binary = oversized or old.binary or new.binary
+            lines = None if binary else LineDiff(old.data or b"", new.data or b"")
+            files.append(file := _file_change(pair, old, new, lines, oversized))
+            if budget is None:
+                continue
+            header_size = _LEAST_HEADER + 4 * len(file.path)
+            if held.could_take(header_size + (lines.least_size if lines else 0)):
+                parts = sections(pair, old, new, lines)
+                held.offer(file.path, parts, header_size + sum(len(p.hunks or b"") for p in parts))
+            else:
+                held.omit(file.path)
+            if lines and lines.insertions and _has_hidden_characters(new.data or b""):
+                found = find_hidden(file.path, decode(lines.hunks()))
+                hidden += islice(found, HIDDEN_LINES_PER_FILE)
+        patches = tuple(map(self._patch, held.kept()))
+        return Diff(tuple(files), patches, held.omitted(), hidden=tuple(hidden))
+
+    def _patch(self, parts: list[Section]) -> FilePatch:
+        text = "".join([section_text(part, self.abbreviate) for part in parts])
+        return FilePatch(decode(parts[0].pair.new.path), text)
+
+
+def _file_change(
+    pair: Pair, old: Content, new: Content, lines: LineDiff | None, oversized: bool
+) -> FileChange:
+    return FileChange(
+        status=_status(pair),
+        old_path=decode(pair.old.path),
+        path=decode(pair.new.path),
+        old_mode=pair.old.mode,
+        new_mode=pair.new.mode,
+        old_id=pair.old.id,
+        new_id=pair.new.id,
+        similarity=pair.similarity,
+        insertions=lines.insertions if lines else 0,
+        deletions=lines.deletions if lines else 0,
+        old_size=old.size,
+        new_size=new.size,
+        binary=lines is None,
+        too_large=oversized,
+    )
 
 
 def _has_hidden_characters(data: bytes) -> bool:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mirrorbot.diff.budget import Budget
 from mirrorbot.diff.combined import combined_hunks
-from mirrorbot.diff.compare import Diff, Differ, PatchBudget
+from mirrorbot.diff.compare import Diff, Differ
 from mirrorbot.diff.content import load, too_large
 from mirrorbot.diff.names import quote
 from mirrorbot.diff.patch import FilePatch
@@ -21,15 +22,15 @@ def commit_diff(differ: Differ, commit: Commit, budget: int) -> Diff:
         return differ.trees(trees[0] if trees else None, commit.tree, budget)
     pairs, limited = differ.pairs(trees[0], commit.tree)
     files = differ.measure(pairs, None, rename_limit_hit=limited).files
-    held = PatchBudget(budget)
+    held: Budget[FilePatch] = Budget(budget)
     for result, versions in _changed_from_all(differ, pairs, trees[1:], commit.tree):
         path = decode(result.path)
         text = _file_patch(differ, result, versions)
         if text is None:
             held.omit(path)
         else:
-            held.offer(FilePatch(path, text))
-    return Diff(files, held.patches(), held.omitted(), limited)
+            held.offer(path, FilePatch(path, text), len(text))
+    return Diff(files, held.kept(), held.omitted(), limited)
 
 
 def _changed_from_all(

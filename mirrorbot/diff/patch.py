@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mirrorbot.diff.content import Content, LineDiff
 from mirrorbot.diff.names import quote
@@ -17,21 +18,26 @@ class FilePatch:
     text: str
 
 
-def patch_text(
-    pair: Pair, old: Content, new: Content, lines: LineDiff | None, abbreviate: Abbreviate
-) -> str:
+class Section(NamedTuple):
+    """What one `diff --git` part is made from. Most of a huge commit's are never made."""
+
+    pair: Pair
+    hunks: bytes | None  # None for a binary file
+
+
+def sections(pair: Pair, old: Content, new: Content, lines: LineDiff | None) -> list[Section]:
     """`lines` is None for a binary file."""
-    if pair.old.mode and pair.new.mode and pair.old.type != pair.new.type:
-        # A patch cannot turn a file into a link; it deletes the one and creates the other.
-        nothing = absent(pair.new.path)
-        gone = None if old.binary else LineDiff(old.data or b"", b"")
-        come = None if new.binary else LineDiff(b"", new.data or b"")
-        deletion = _one_patch(Pair(pair.old, nothing), gone, abbreviate)
-        return deletion + _one_patch(Pair(nothing, pair.new), come, abbreviate)
-    return _one_patch(pair, lines, abbreviate)
+    if not (pair.old.mode and pair.new.mode) or pair.old.type == pair.new.type:
+        return [Section(pair, lines.hunks() if lines else None)]
+    # A patch cannot turn a file into a link; it deletes the one and creates the other.
+    nothing = absent(pair.new.path)
+    gone = None if old.binary else LineDiff(old.data or b"", b"").hunks()
+    come = None if new.binary else LineDiff(b"", new.data or b"").hunks()
+    return [Section(Pair(pair.old, nothing), gone), Section(Pair(nothing, pair.new), come)]
 
 
-def _one_patch(pair: Pair, lines: LineDiff | None, abbreviate: Abbreviate) -> str:
+def section_text(section: Section, abbreviate: Abbreviate) -> str:
+    pair, hunks = section
     old, new = pair.old, pair.new
     head = [f"diff --git {_label('a/', old)} {_label('b/', new)}"]
     if not old.mode:
@@ -44,17 +50,16 @@ def _one_patch(pair: Pair, lines: LineDiff | None, abbreviate: Abbreviate) -> st
         verb = "copy" if pair.copied else "rename"
         head.append(f"similarity index {pair.similarity}%")
         head += [f"{verb} from {_label('', old)}", f"{verb} to {_label('', new)}"]
-    hunks = ""
     if old.id != new.id:
         mode = f" {new.mode:06o}" if old.mode == new.mode else ""
         head.append(f"index {abbreviate(old.id)}..{abbreviate(new.id)}{mode}")
         before = _label("a/", old) if old.mode else "/dev/null"
         after = _label("b/", new) if new.mode else "/dev/null"
-        if lines is None:
+        if hunks is None:
             head.append(f"Binary files {before} and {after} differ")
-        elif hunks := decode(lines.hunks()):
+        elif hunks:
             head += [f"--- {_terminated(before)}", f"+++ {_terminated(after)}"]
-    return "\n".join(head) + "\n" + hunks
+    return "\n".join(head) + "\n" + decode(hunks or b"")
 
 
 def _label(prefix: str, entry: Entry) -> str:

@@ -1,6 +1,8 @@
 """The diffstat, laid out as `git diff --stat --summary` does at 80 columns."""
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from mirrorbot.diff.names import moved_name, quote
 from mirrorbot.model import FileChange
@@ -9,38 +11,49 @@ from mirrorbot.text import visible, width
 _COLUMNS = 80
 _PUNCTUATION = 6  # the spaces and the bar of a line, and a free last column
 _LEAST_GRAPH = 6
+_SPECIAL = re.compile(r'[^ -~]|["\\]')
 
 
 def display_name(file: FileChange) -> str:
-    moved = file.similarity is not None
-    return visible(moved_name(file.old_path, file.path) if moved else quote(file.path))
+    if file.similarity is not None:
+        return visible(moved_name(file.old_path, file.path))
+    return visible(quote(file.path)) if _SPECIAL.search(file.path) else file.path
 
 
-def format_stat(files: Sequence[FileChange], *, summary: bool = True) -> str:
+def format_stat(files: Sequence[FileChange]) -> str:
     if not files:
         return ""
-    lines = [*file_lines(files), totals_line(files), *(summary_lines(files) if summary else ())]
-    return "\n".join(lines) + "\n"
+    layout = StatLayout(files)
+    return "\n".join([*layout.lines(), layout.totals, *layout.summary]) + "\n"
 
 
-def file_lines(files: Sequence[FileChange]) -> Iterator[str]:
-    if not files:
-        return
-    names = [display_name(file) for file in files]
-    most = max(file.insertions + file.deletions for file in files)
-    binaries = [file for file in files if file.binary]
-    count_width = max(len(str(most)), len("Bin") if binaries else 0)
-    wanted_graph = max([most, *(len(_sizes(file) or "0 -> 0 bytes") for file in binaries)])
-    name_width, graph_width = _share_out(max(map(width, names)), wanted_graph, count_width)
-    for file, name in zip(files, names, strict=True):
-        if file.binary:
-            amount, detail = "Bin", _sizes(file)
-        else:
-            amount, detail = str(file.insertions + file.deletions), _graph(file, graph_width, most)
-        yield f" {_fit(name, name_width)} | {amount:>{count_width}} {detail}".rstrip(" ")
+class StatLayout:
+    """The columns depend on all the files, of which there must be one. Lines are made on demand."""
+
+    def __init__(self, files: Sequence[FileChange]) -> None:
+        self._files = files
+        self._names = [display_name(file) for file in files]
+        self._most = max(file.insertions + file.deletions for file in files)
+        sizes = [len(_sizes(file) or "0 -> 0 bytes") for file in files if file.binary]
+        self._count_width = max(len(str(self._most)), len("Bin") if sizes else 0)
+        self._name_width, self._graph_width = _share_out(
+            max(map(width, self._names)), max([self._most, *sizes]), self._count_width
+        )
+        self.totals = _totals_line(files)
+
+    @cached_property
+    def summary(self) -> list[str]:
+        return list(_summary_lines(self._files))
+
+    def lines(self) -> Iterator[str]:
+        for file, name in zip(self._files, self._names, strict=True):
+            amount = "Bin" if file.binary else file.insertions + file.deletions
+            detail = _sizes(file) if file.binary else _graph(file, self._graph_width, self._most)
+            line = f" {_fit(name, self._name_width)} | {amount:>{self._count_width}} {detail}"
+            yield line.rstrip(" ")
 
 
-def totals_line(files: Sequence[FileChange]) -> str:
+def _totals_line(files: Sequence[FileChange]) -> str:
     insertions = sum(file.insertions for file in files)
     deletions = sum(file.deletions for file in files)
     parts = [f" {len(files)} file{_s(len(files))} changed"]
@@ -51,7 +64,7 @@ def totals_line(files: Sequence[FileChange]) -> str:
     return ", ".join(parts)
 
 
-def summary_lines(files: Sequence[FileChange]) -> Iterator[str]:
+def _summary_lines(files: Sequence[FileChange]) -> Iterator[str]:
     for file in files:
         if file.status == "added":
             yield f" create mode {file.new_mode:06o} {display_name(file)}"

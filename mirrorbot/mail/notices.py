@@ -1,6 +1,6 @@
 """What the bot itself points out. Subscribers filter on the kinds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from mirrorbot.diff.compare import HIDDEN_LINES_PER_FILE
@@ -34,8 +34,10 @@ def appendix_lines(notices: Iterable[Notice]) -> list[str]:
     return lines
 
 
-def listed(items: Sequence[str], most: int = _LISTED) -> list[str]:
-    lines = [f"  {item}" for item in items[:most]]
+def listed(
+    items: Sequence[str], most: int = _LISTED, show: Callable[[str], str] = str
+) -> list[str]:
+    lines = [f"  {show(item)}" for item in items[:most]]
     return [*lines, f"  and {len(items) - most:,} more"] if len(items) > most else lines
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from mirrorbot.diff import stat
-from mirrorbot.diff.compare import Diff, PatchBudget
+from mirrorbot.diff.budget import Budget
+from mirrorbot.diff.compare import Diff
 from mirrorbot.diff.display import displayed
 from mirrorbot.diff.renames import RENAME_LIMIT
 from mirrorbot.mail import notices
@@ -137,10 +137,10 @@ class Room:
         files = diff.files
         if not files:
             return ""
-        lines = self.take(stat.file_lines(files), len(files), "diffstat line", spare=spare)
-        lines.append(stat.totals_line(files))
+        lines = self.take(diff.layout.lines(), len(files), "diffstat line", spare=spare)
+        lines.append(diff.layout.totals)
         if summary:
-            details = list(stat.summary_lines(files))
+            details = diff.layout.summary
             lines += self.take(details, len(details), "create, delete, rename or mode line")
         if diff.rename_limit_hit:
             self.left_out += [
@@ -153,11 +153,11 @@ class Room:
 
     def patch(self, diff: Diff, *, margin: int = 0, what: str = "patch") -> str:
         """Whole files, made safe to show. Each line will get a `margin` of that width."""
-        budget = PatchBudget(self._left if self._with_patches else 0)
+        budget: Budget[str] = Budget(self._left if self._with_patches else 0)
         for patch in diff.patches:
-            budget.offer(patch, margin * patch.text.count("\n"))
+            budget.offer(patch.path, patch.text, len(patch.text) + margin * patch.text.count("\n"))
         self._name_files(f"whose {what} does not fit", budget.omitted() + diff.omitted)
-        raw = "".join(patch.text for patch in budget.patches())
+        raw = "".join(budget.kept())
         self._left -= len(raw) + margin * raw.count("\n")
         text = displayed(raw)
         self.altered |= text != raw
@@ -165,7 +165,7 @@ class Room:
 
     def _name_files(self, why: str, paths: Sequence[str]) -> None:
         if paths:
-            names = notices.listed([notices.file_name(path) for path in paths], most=5)
+            names = notices.listed(paths, most=5, show=notices.file_name)
             self.left_out += [f"  {count(len(paths), 'file')} {why}:", *(f"  {n}" for n in names)]
 
 

@@ -1,5 +1,6 @@
 """Worker processes that can be killed at a deadline, and that never outlive their parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -13,6 +14,7 @@ from typing import Any, Literal, Self
 import pebble
 from msgspec import structs
 
+from mirrorbot import parallel
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.values import spell_duration
 from mirrorbot.pipeline.steps import RepoResult
@@ -23,6 +25,9 @@ Job = Callable[[Config, Repo], RepoResult]
 def _start_worker() -> None:
     """The worker leads a process group, which ends as one: on SIGTERM, or with the parent."""
     os.setpgid(0, 0)
+    parallel.allow()
+    gc.freeze()  # a collection would copy the pages shared with the parent
+    gc.set_threshold(50_000)  # large pushes make many objects, and few cycles
     parent = multiprocessing.parent_process()
     assert parent, "only a worker calls this"
     signalled, wake = os.pipe()

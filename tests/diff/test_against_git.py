@@ -202,6 +202,8 @@ def test_rename_limit_keeps_exact_renames_and_is_stated(upstream, monkeypatch):
 
 def test_wide_names_are_aligned_and_shortened_by_columns(upstream):
     new = upstream.commit(files={"漢字.txt": "a\n", "e\u0301": "a\n", "plain-name.txt": "a\n"})
-    assert mirrorbot.diffstat(upstream.path, upstream.base, new) == upstream.stat(upstream.base, new)
+    assert mirrorbot.diffstat(upstream.path, upstream.base, new) == upstream.stat(
+        upstream.base, new
+    )
     long = upstream.commit(files={"漢" * 50: "a\n"})
     assert mirrorbot.diffstat(upstream.path, new, long).startswith(f" ...{'漢' * 34}  | 1 +\n")

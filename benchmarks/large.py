@@ -1,0 +1,49 @@
+"""Time and memory of a sync whose one commit is huge, beside `git fetch` and `git show --stat`."""
+
+import random
+from collections.abc import Iterator
+
+from harness import MIRRORBOT, commit, git, measure, new_repo, site
+
+Files = list[tuple[str, bytes]]
+
+
+def cases() -> Iterator[tuple[str, Files]]:
+    dice = random.Random(0)
+    huge = b"".join(
+        b"row %011d value %015x\n" % (n, dice.getrandbits(60)) for n in range(2_631_579)
+    )
+    yield "A 100 MB text file is added", [("huge.txt", huge)]
+    yield "The same file is changed, and arrives as a delta", [("huge.txt", huge[38:])]
+    texts = {
+        f"dir{n % 250}/file{n}.txt": b"".join(b"line %d of %d\n" % (k, n) for k in range(30))
+        for n in range(50_000)
+    }
+    yield "50,000 files are added", list(texts.items())
+    yield "The same files are changed", [(path, text + b"more\n") for path, text in texts.items()]
+
+
+def main() -> None:
+    with site() as served:
+        upstream, plain = new_repo(served.root / "up.git"), new_repo(served.root / "plain.git")
+        config = served.root / "mirrorbot.toml"
+        config.write_text(f'[[repo]]\nupstream = "{served.url(upstream)}"\n')
+        fetch = ["git", "-C", plain, "fetch", "-q", served.url(upstream), "+refs/*:refs/*"]
+        commit(upstream, [("README", b"start\n")])
+        measure(MIRRORBOT, "sync", "-c", config)
+        measure(*fetch)
+        print("| Commit | sync | git | Ratio | Largest process |")
+        for name, files in cases():
+            commit(upstream, files)
+            git(upstream, "repack", "-adfq")  # as a forge would have it, with deltas
+            ours = measure(MIRRORBOT, "sync", "-c", config)
+            theirs = measure(*fetch).seconds + measure("git", "-C", plain, "show", "--stat").seconds
+            print(
+                f"| {name} | {ours.seconds:.1f} s | {theirs:.1f} s | {ours.seconds / theirs:.1f} "
+                f"| {ours.megabytes:.0f} MB |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
