@@ -24,6 +24,8 @@ class StoreError(MirrorbotError):
 class GitError(MirrorbotError):
     """A local repository cannot be read or changed."""
 
+    output: tuple[str, ...] = ()  # all that the git program said, if it was the cause
+
 
 class RemoteError(MirrorbotError):
     """Another git server cannot be reached, or sent something unusable."""

@@ -21,29 +21,43 @@ _REPOSITORY_VARIABLES = (
 
 
 def run_git(
-    git_dir: Path, *arguments: str, stdin: bytes = b"", settings: Mapping[str, str] | None = None
+    git_dir: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    settings: Mapping[str, str] | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> bytes:
     """`settings` are passed in the environment, where other users cannot read them."""
     config = {"core.hooksPath": os.devnull, "gc.auto": "0", **(settings or {})}
     environment = {
         **{name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES},
-        "GIT_DIR": str(git_dir),
+        "GIT_DIR": ".",  # relative, so that it stays true when git-lfs enters a local remote
         "GIT_NO_REPLACE_OBJECTS": "1",
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_CONFIG_COUNT": str(len(config)),
         "LC_ALL": "C",
+        **(variables or {}),
     }
     for number, (key, value) in enumerate(config.items()):
         environment[f"GIT_CONFIG_KEY_{number}"] = key
         environment[f"GIT_CONFIG_VALUE_{number}"] = value
     try:
         done = subprocess.run(
-            ["git", *arguments], input=stdin, capture_output=True, env=environment, check=False
+            ["git", *arguments],
+            input=stdin,
+            capture_output=True,
+            env=environment,
+            cwd=git_dir,
+            check=False,
         )
-    except FileNotFoundError:
+    except FileNotFoundError as missing:
+        if missing.filename != "git":
+            raise
         raise GitError("the git program is not on PATH; install git 2.36 or later") from None
     if done.returncode:
-        said = decode(done.stderr or done.stdout).strip().splitlines()
+        said = [line for line in decode(done.stderr + done.stdout).splitlines() if line.strip()]
         cause = "; ".join(said[:4]) or f"exit status {done.returncode}"
-        raise GitError(f"git {arguments[0]} failed: {cause}")
+        error = GitError(f"git {arguments[0]} failed: {cause}")
+        error.output = tuple(said)
+        raise error
     return done.stdout

@@ -8,6 +8,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def repo_lock(name: str) -> str:
+    """The lock to hold while changing that repository's mirror or ledger."""
+    return f"repo {name}"
+
+
 def _open(data_dir: Path, name: str) -> BinaryIO:
     path = data_dir / "locks" / hashlib.sha256(name.encode()).hexdigest()[:32]
     try:

@@ -63,6 +63,32 @@ class Batch:
 
 
 @dataclass(frozen=True, slots=True)
+class Hold:
+    """A change upstream that a guard keeps from the mirror."""
+
+    ref: str
+    reason: Literal["emptied", "mass-deletion", "protected"]
+    old: str
+    new: str | None
+    since: float | None = None  # None: found just now
+    alerted: float | None = None
+    accepted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RefResult:
+    """What became of one ref at a downstream."""
+
+    ref: str
+    result: Literal["pushed", "deleted", "rejected", "diverged", "foreign"]
+    detail: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.result in ("rejected", "diverged")
+
+
+@dataclass(frozen=True, slots=True)
 class Person:
     name: str
     email: str

@@ -1,11 +1,13 @@
 """The spellings of a git URL: `scheme://`, scp-style and plain paths."""
 
+import copy
+import posixpath
 import re
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from mirrorbot.redact import remember
 
-DEFAULT_PORTS = {"git": 9418, "http": 80, "https": 443}
+DEFAULT_PORTS = {"git": 9418, "http": 80, "https": 443, "ssh": 22}
 _SCP_STYLE = re.compile(r"(?:([^@/:]+)@)?(\[[^\]/]+\]|[^@/:]+):(.*)")
 
 
@@ -35,9 +37,39 @@ class GitUrl:
         return f"GitUrl({self.clean!r})"
 
     @property
+    def with_secrets(self) -> str:
+        login = ":".join(quote(part, "") for part in (self.username, self.password) if part)
+        return self.clean.replace("://", f"://{login}@", 1) if login else self.clean
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The path's folders and name, less any `.git` at the end."""
+        path = posixpath.normpath(f"/{self.path}").removesuffix(".git")
+        return tuple(filter(None, path.split("/")))
+
+    @property
     def last_part(self) -> str:
-        path = self.path.rstrip("/").removesuffix(".git").rstrip("/")
-        return path.rpartition("/")[2]
+        return self.parts[-1] if self.parts else ""
+
+    @property
+    def identity(self) -> tuple[str, tuple[str, ...]]:
+        """The same for a repository's HTTPS, SSH and git URLs."""
+        return self.host, tuple(part.lower() for part in self.parts) if self.host else self.parts
+
+    def for_repo(self, name: str) -> "GitUrl":
+        """With the name in place of `{repo}`."""
+        filled = copy.copy(self)
+        filled.clean = self.clean.replace("{repo}", quote(name) if "://" in self.clean else name)
+        filled.path = self.path.replace("{repo}", name)
+        return filled
+
+    def is_under(self, prefix: "GitUrl") -> bool:
+        same_server = (self.scheme, self.host, self.port) == (
+            prefix.scheme,
+            prefix.host,
+            prefix.port,
+        )
+        return same_server and self.parts[: len(prefix.parts)] == prefix.parts
 
 
 def parse_url(text: str) -> GitUrl:
@@ -46,6 +78,8 @@ def parse_url(text: str) -> GitUrl:
         raise ValueError("must be a URL or a path, on one line")
     if "://" in text:
         return _parse_with_scheme(text)
+    if text.startswith("-"):
+        raise ValueError("must not start with a dash")
     if scp := _SCP_STYLE.fullmatch(text):
         return GitUrl(text, "ssh", scp[2].strip("[]").lower(), 22, scp[3], scp[1])
     return GitUrl(text, "file", "", None, text)
@@ -66,6 +100,8 @@ def _parse_with_scheme(text: str) -> GitUrl:
         raise ValueError(f"must be a path or start with one of {known}")
     if not parts.hostname:
         raise ValueError("names no host")
+    if parts.netloc.startswith("-") or parts.hostname.startswith("-"):
+        raise ValueError("has a host or user that starts with a dash")
     if parts.query:
         raise ValueError("must not have a query (the part from ? on)")
     username = unquote(parts.username) if parts.username else None

@@ -11,6 +11,7 @@ import msgspec
 
 import mirrorbot
 from mirrorbot.config import schema
+from mirrorbot.config.values import Table
 
 ROOT = Path(__file__).parent.parent
 
@@ -40,7 +41,7 @@ def test_sample_config_is_valid():
 
 
 def test_every_config_key_is_documented():
-    tables = [each for each in vars(schema).values() if isinstance(each, type(schema.Table))]
+    tables = [*Table.__subclasses__(), *schema.RepoSettings.__subclasses__()]
     keys = {field.encode_name for table in tables for field in msgspec.structs.fields(table)}
     documented = re.findall(r"`\[*(\w+)\]*`", (ROOT / "docs/configuration.md").read_text())
     assert keys - set(documented) == set()

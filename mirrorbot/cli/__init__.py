@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from mirrorbot.cli import outbox, setup, status, syncing
+from mirrorbot.cli import history, outbox, setup, status, syncing
 from mirrorbot.errors import MirrorbotError
 from mirrorbot.logs import log_to_stderr, printable
 from mirrorbot.version import __version__
@@ -16,6 +16,7 @@ from mirrorbot.version import __version__
     commands=[
         *(setup.init, setup.check),
         *(syncing.sync, syncing.preview, syncing.resend),
+        *(history.accept, history.kept, history.maintain),
         *(status.status, outbox.outbox),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -37,4 +37,6 @@ def status(names: tuple[str, ...], as_json: bool, config_file: str | None) -> No
     for repo in found.repos:
         for remark in filter(None, [repo.error, *repo.warnings]):
             say(f"{repo.name}: {remark}")
+    for orphan in found.orphans:
+        say(f"{orphan.name}: an orphan, no longer in the config; its mirror stays in {orphan.path}")
     say("Outbox: {waiting:,} waiting, {failed:,} failed".format_map(found.outbox))

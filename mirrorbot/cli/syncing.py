@@ -13,7 +13,7 @@ from mirrorbot.config.values import Addresses
 from mirrorbot.text import count
 
 if TYPE_CHECKING:
-    from mirrorbot.pipeline.steps import RepoResult
+    from mirrorbot.pipeline.results import RepoResult
 
 ref_option = click.option("--ref", help="The branch or tag. Default: the branch of HEAD.")
 
@@ -33,7 +33,7 @@ def sync(names: tuple[str, ...], dry_run: bool, config_file: str | None) -> None
         print_mbox(mail.data for result in report.repos for mail in result.previews)
     else:
         # A run with no news prints nothing, so that cron sends nothing.
-        for line in filter(None, map(_news, report.repos)):
+        for line in filter(None, map(_news, report.repos + report.afterwards)):
             say(line)
         if sent := report.delivery.sent:
             where = "" if config.sends_mail else f" to {config.maildir_path}"
@@ -44,10 +44,14 @@ def sync(names: tuple[str, ...], dry_run: bool, config_file: str | None) -> None
 def _news(result: "RepoResult") -> str | None:
     if result.left_to_another:
         return f"{result.name}: left to another run, which is already waiting for it"
-    if result.first_sync and not result.error:
+    if result.first_sync and result.ok:
         return (
             f"{result.name}: mirrored {count(result.updates, 'ref')}; the first sync sends no mail"
         )
+    if result.updates and result.downstream:
+        return f"{result.name}: {count(result.updates, 'ref')} pushed to {result.downstream}"
+    if result.expired:
+        return f"{result.name}: {count(result.expired, 'kept tip')} expired"
     if result.updates:
         return (
             f"{result.name}: {count(result.updates, 'ref')} changed, {count(result.mails, 'mail')}"

@@ -6,6 +6,9 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
+from mirrorbot.config.credentials import Credential, credential_for
 from mirrorbot.config.schema import (
     Config,
     Maildir,
@@ -14,10 +17,10 @@ from mirrorbot.config.schema import (
     RepoSettings,
     Sendmail,
     Smtp,
-    Table,
 )
 from mirrorbot.config.secrets import read_text
 from mirrorbot.config.tables import TableReader
+from mirrorbot.config.values import Addresses, Table
 from mirrorbot.errors import ConfigError
 
 FILE_NAME = "mirrorbot.toml"
@@ -28,6 +31,7 @@ _TABLES: dict[str, type[Table]] = {
     "maildir": Maildir,
     "defaults": RepoSettings,
 }
+_LISTS: dict[str, type[Table]] = {"credential": Credential}
 
 
 def _usual_places() -> list[Path]:
@@ -71,8 +75,11 @@ def parse_config(text: str, file: Path) -> Config:
     for name, kind in _TABLES.items():
         if name in document:
             parts[name] = reader.read(kind, document[name], f"[{name}]")
+    for name, kind in _LISTS.items():
+        tables = _list_of_tables(reader, document, name)
+        parts[name] = [reader.read(kind, table, where) for where, table in tables]
     parts["repo"] = [
-        _read_repo(reader, {**document.get("defaults", {}), **table}, where)
+        _read_repo(reader, document.get("defaults", {}), table, where, parts["credential"])
         for where, table in _list_of_tables(reader, document, "repo")
     ]
     config = reader.read(Config, parts, "")
@@ -89,7 +96,13 @@ def _list_of_tables(
     return [(f"[[{name}]] #{number}", table) for number, table in enumerate(tables, 1)]
 
 
-def _read_repo(reader: TableReader, table: dict[str, Any], where: str) -> Repo:
+def _read_repo(
+    reader: TableReader,
+    defaults: dict[str, Any],
+    table: dict[str, Any],
+    where: str,
+    credentials: list[Credential],
+) -> Repo:
     name = ""
     if isinstance(upstream := table.get("upstream"), str):
         try:
@@ -97,7 +110,18 @@ def _read_repo(reader: TableReader, table: dict[str, Any], where: str) -> Repo:
         except ValueError as error:
             raise reader.error(f"{where} upstream", str(error)) from None
         name = table["upstream"].last_part
-    return reader.read(Repo, {"name": name, **table}, where)
+    repo = reader.read(Repo, {"name": name, **defaults, **table}, where)
+    if repo.to and "to" not in table:
+        credential = credential_for(credentials, repo.upstream)
+        if repo.private is None and credential and credential.logs_in:
+            raise reader.error(
+                f"{where} private",
+                f"a credential applies to {repo.name}, and the default recipients would get its "
+                "commits; state private = true or private = false",
+            )
+        if repo.private:
+            return structs.replace(repo, to=Addresses())
+    return repo
 
 
 def folder_key(name: str) -> str:
@@ -112,6 +136,14 @@ def _check_whole(reader: TableReader, config: Config) -> None:
     if not transports and any(repo.to for repo in (config.defaults, *config.repos)):
         raise reader.error(
             "to", "there are recipients but no transport; add [smtp], [sendmail] or [maildir]"
+        )
+    if not transports and config.mail.admin:
+        raise reader.error(
+            "[mail] admin", "there is no transport; add [smtp], [sendmail] or [maildir]"
+        )
+    if any("{repo}" not in url.clean for url in config.defaults.push_to):
+        raise reader.error(
+            "[defaults] push_to", "every repository would go to one place; put {repo} in the URL"
         )
     if config.templates and not config.templates.is_dir():
         raise reader.error("templates", f"{config.templates} is not a folder; create it")

@@ -5,8 +5,9 @@ import socket
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
+from mirrorbot.config.credentials import Credential
 from mirrorbot.config.secrets import check_one_source, read_secret
 from mirrorbot.config.values import (
     Address,
@@ -15,6 +16,7 @@ from mirrorbot.config.values import (
     Duration,
     Size,
     Strings,
+    Table,
     is_address,
 )
 from mirrorbot.errors import UsageError
@@ -26,10 +28,6 @@ SMALLEST_MAIL_SIZE = 4000
 Count = Annotated[int, Meta(ge=0)]
 
 
-class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
-
-
 def _local_address() -> Address:
     email = f"mirrorbot@{socket.gethostname()}"
     return Address(email if is_address(email) else "mirrorbot@localhost")
@@ -37,6 +35,7 @@ def _local_address() -> Address:
 
 class MailSettings(Table, frozen=True, kw_only=True):
     sender: Address = field(name="from", default_factory=_local_address)
+    admin: Addresses = Addresses()
     envelope_from: Address | None = None
     keep_sent_for: Duration = Duration(7 * 86400)
 
@@ -79,6 +78,12 @@ class RepoSettings(Table, frozen=True, kw_only=True):
 
     timeout: Duration = Duration(1800)
     refs: Strings = Strings(["refs/heads/**", "refs/tags/**"])
+    protect: Strings = Strings()
+    keep_for: Duration = Duration(90 * 86400)
+    push_to: tuple[GitUrl, ...] = ()
+    lfs: bool = False
+    lfs_url: GitUrl | None = None
+    private: bool | None = None
     notify: bool = True
     to: Addresses = Addresses()
     reply_to: Addresses = Addresses()
@@ -97,8 +102,9 @@ class RepoSettings(Table, frozen=True, kw_only=True):
         if not self.refs:
             raise ValueError('refs is empty; name what to mirror, like "refs/heads/**"')
         _check_ref_patterns("refs", self.refs)
-        for key in ("subject_prefix", "public_url"):
-            if unknown := re.search(r"\{(?!repo\})\w+\}", getattr(self, key) or ""):
+        _check_ref_patterns("protect", self.protect)
+        for key in ("subject_prefix", "public_url", "push_to"):
+            if unknown := re.search(r"\{(?!repo\})\w+\}", str(getattr(self, key))):
                 raise ValueError(f"{key} has {unknown[0]}, but only {{repo}} is filled in")
 
 
@@ -115,6 +121,14 @@ class Repo(RepoSettings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_name(self.name)
+        if any(
+            url.is_under(self.upstream) and self.upstream.is_under(url) for url in self.downstreams
+        ):
+            raise ValueError("push_to names the upstream itself; remove that URL")
+
+    @property
+    def downstreams(self) -> list[GitUrl]:
+        return [url.for_repo(self.name) for url in self.push_to]
 
     @property
     def shown_url(self) -> str:
@@ -146,6 +160,7 @@ class Config(Table, frozen=True, kw_only=True):
     sendmail: Sendmail | None = None
     maildir: Maildir | None = None
     defaults: RepoSettings = field(default_factory=RepoSettings)
+    credentials: tuple[Credential, ...] = field(name="credential", default=())
     repos: tuple[Repo, ...] = field(name="repo", default=())
 
     @property

@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from mirrorbot.config.schema import Config, Table, suggest
+from mirrorbot.config.schema import Config, suggest
+from mirrorbot.config.values import Table
 from mirrorbot.errors import ConfigError
 from mirrorbot.urls import GitUrl, parse_url
 
@@ -31,6 +32,8 @@ class TableReader:
         return ConfigError(": ".join(filter(None, [str(self._file), where, problem])))
 
     def read(self, kind: type[T], table: object, where: str) -> T:
+        if isinstance(table, dict) and isinstance(table.get("push_to"), str):
+            table = table | {"push_to": [table["push_to"]]}
         try:
             return msgspec.convert(table, kind, dec_hook=self._parse)
         except msgspec.ValidationError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from mirrorbot.globs import Matcher, matcher
 from mirrorbot.mail.drafts import Drafts
 from mirrorbot.mail.presenter import Presenter
 from mirrorbot.mail.writer import Writer
@@ -12,7 +13,8 @@ def compose(
     presenter: Presenter, writer: Writer, pushes: Sequence[Push], default_branch: str | None
 ) -> Iterator[Mail]:
     drafts = Drafts(presenter)
-    by_claim = sorted(pushes, key=lambda push: _claim(push, default_branch))
+    is_protected = matcher(presenter.repo.protect)
+    by_claim = sorted(pushes, key=lambda push: _claim(push, default_branch, is_protected))
     own = {push.update for push in by_claim[: presenter.repo.max_ref_mails]}
     for push in pushes:
         if push.update in own:
@@ -21,13 +23,15 @@ def compose(
         yield writer.write(drafts.overview(rest))
 
 
-def _claim(push: Push, default_branch: str | None) -> int:
+def _claim(push: Push, default_branch: str | None, is_protected: Matcher) -> int:
     """The lower, the sooner a push gets a mail of its own."""
     if push.update.ref == default_branch:
         return 0
     if push.forced or (push.ref_type == "branch" and push.new_commits):
         return 1
-    return 2 if push.new_commits else 3
+    if is_protected(push.update.ref):
+        return 2
+    return 3 if push.new_commits else 4
 
 
 def _thread(drafts: Drafts, writer: Writer, push: Push) -> Iterator[Mail]:

@@ -8,7 +8,7 @@ import base64
 import binascii
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from mirrorbot.config.values import Address
 from mirrorbot.text import one_line
@@ -45,6 +45,13 @@ def to_seven_bit(data: bytes) -> bytes:
         return data
     head, _, body = data.partition(b"\n\n")
     return head.removesuffix(b"8bit") + _QUOTED_PRINTABLE + b"\n\n" + _quoted_printable(body)
+
+
+def edit_body(data: bytes, edit: Callable[[bytes], bytes]) -> bytes:
+    head, _, body = data.partition(b"\n\n")
+    if head.endswith(_QUOTED_PRINTABLE):
+        return head + b"\n\n" + _quoted_printable(edit(binascii.a2b_qp(body)))
+    return head + b"\n\n" + edit(body)
 
 
 def as_mbox(messages: Iterable[bytes]) -> Iterable[bytes]:

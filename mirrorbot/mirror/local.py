@@ -61,6 +61,12 @@ class Mirror:
                     elif descend:
                         folders.append((entry.path, True))
 
+    def clutter(self) -> tuple[int, int]:
+        """The numbers of packs and of loose refs."""
+        paths = [entry.path for entry, _ in self._files()]
+        refs = f"{self.path}/refs/"
+        return sum(p.endswith(".pack") for p in paths), sum(p.startswith(refs) for p in paths)
+
     def sweep(self) -> None:
         """Remove the locks and half-written packs of a killed run."""
         leftovers = [

@@ -1,18 +1,15 @@
 """Decides what a sync does to the refs. It changes nothing itself."""
 
 import re
-import secrets
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.globs import matcher
+from mirrorbot.mirror.kept import new_folder
 from mirrorbot.mirror.local import OWN_REFS
 from mirrorbot.mirror.remote import Listing
 from mirrorbot.model import BRANCHES, TAGS, Batch, Refs, RefUpdate, updates_between
 
-KEPT = OWN_REFS + "kept/"
-KEPT_TIME = "%Y%m%d-%H%M%S"
 _BAD_NAME = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|/\.|//|@\{|\.lock(?:/|$)|[./]$")
 _LONGEST_FILE_NAME = 250  # with ".lock", the 255 bytes that file systems allow
 _LONGEST_NAME = 3000
@@ -55,7 +52,7 @@ def plan(
     now: float,
 ) -> Batch:
     """`current` are the mirror's refs. `ledger_patterns` is None before the first sync."""
-    folder = f"{KEPT}{datetime.fromtimestamp(now, UTC):{KEPT_TIME}}-{secrets.token_hex(2)}/"
+    folder = new_folder(now)
     changes = updates_between(ledger, target.refs)
     moves = {
         move.ref: replace(move, kept=folder + move.ref.removeprefix("refs/"))

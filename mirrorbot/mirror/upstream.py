@@ -9,14 +9,15 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import cast
 
 import pygit2
 
+from mirrorbot.config.credentials import Credential
 from mirrorbot.errors import GitError, RemoteError
 from mirrorbot.git import run_git
 from mirrorbot.mirror.local import Mirror, packed_refs
-from mirrorbot.mirror.remote import Callbacks, Connection, Listing, Refspec
+from mirrorbot.mirror.login import Callbacks
+from mirrorbot.mirror.remote import Connection, Listing, refspecs
 from mirrorbot.model import Refs
 from mirrorbot.objects import Objects
 from mirrorbot.urls import GitUrl
@@ -41,7 +42,7 @@ def scratch_repository(path: Path, borrow_from: Mirror | None) -> Iterator[Objec
         for folder in ("refs", "objects/pack", "objects/info"):
             (path / folder).mkdir(parents=True, exist_ok=True)
         (path / "HEAD").write_text("ref: refs/heads/unborn\n")
-        (path / "config").write_text("[core]\nbare = true\n")
+        (path / "config").write_text("[core]\nrepositoryformatversion = 0\nbare = true\n")
         if borrow_from and borrow_from.exists():
             alternate = os.fsencode(borrow_from.path / "objects")
             (path / "objects/info/alternates").write_bytes(alternate + b"\n")
@@ -53,11 +54,11 @@ def scratch_repository(path: Path, borrow_from: Mirror | None) -> Iterator[Objec
 class Upstream:
     """One connection serves the listing and the fetch, so both see the same refs."""
 
-    def __init__(self, scratch: Objects, url: GitUrl) -> None:
-        self._objects = scratch
+    def __init__(self, scratch: Objects, url: GitUrl, credentials: tuple[Credential, ...]) -> None:
+        self.objects = scratch
         self._path = Path(scratch.repository.path)
-        self._connection = Connection(scratch.repository, url)
-        self.listing: Listing = self._connection.list_refs()
+        self.connection = Connection(scratch.repository, url, credentials)
+        self.listing: Listing = self.connection.list_refs()
 
     def fetch(self, target: Refs, current: Refs) -> list[Path]:
         """The packs that a mirror with the `current` refs lacks for `target`, checked."""
@@ -68,18 +69,19 @@ class Upstream:
         bases = {current[ref] for ref in wanted if ref in current}
         if self.listing.head in current and not wanted.keys() <= current.keys():
             bases.add(current[self.listing.head])
-        if missing := [ref for ref, tip in wanted.items() if tip not in self._objects]:
+        if missing := [ref for ref, tip in wanted.items() if tip not in self.objects]:
             haves = {f"refs/have/{tip}": tip for tip in bases}
             (self._path / "packed-refs").write_bytes(packed_refs(haves))
-            refspecs = cast("list[str]", self._refspecs(missing, target))
-            with self._connection.explaining(), suppress(_PackArrivedError):
-                callbacks = _FetchCallbacks(self._connection.url)
-                self._connection.remote.fetch(refspecs, callbacks=callbacks)
+            specs = refspecs(self._refspecs(missing, target))
+            connection = self.connection
+            with connection.explaining(), suppress(_PackArrivedError):
+                callbacks = connection.callbacks(_FetchCallbacks)
+                connection.remote.fetch(specs, callbacks=callbacks, proxy=connection.proxy)
         if unchecked := set(wanted.values()).difference(current.values()):
             self._check_complete(unchecked, bases)
         return list(self._path.glob("objects/pack/*.pack"))
 
-    def _refspecs(self, missing: list[str], target: Refs) -> list[Refspec]:
+    def _refspecs(self, missing: list[str], target: Refs) -> list[str]:
         sources = missing
         if len(missing) * len(self.listing.refs) > _REFSPEC_TRIES:
             excluded = self.listing.refs.keys() - target.keys()
@@ -90,7 +92,7 @@ class Upstream:
             )
             sources = sorted(set(widest))
         return [
-            Refspec(f"+{source}:refs/incoming/{number}{'/*' if source.endswith('*') else ''}")
+            f"+{source}:refs/incoming/{number}{'/*' if source.endswith('*') else ''}"
             for number, source in enumerate(sources)
         ]
 
@@ -102,7 +104,7 @@ class Upstream:
             )
         except GitError as error:
             raise RemoteError(
-                f"{self._connection.url}: its history arrived incomplete, with objects missing; "
+                f"{self.connection.url}: its history arrived incomplete, with objects missing; "
                 f"is it a shallow or damaged clone? ({error})"
             ) from None
 

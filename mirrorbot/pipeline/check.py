@@ -1,5 +1,6 @@
 """Finds what would go wrong later: in the files that the config names, and on the network."""
 
+import shutil
 import ssl
 import tempfile
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from mirrorbot.objects import Objects
 from mirrorbot.pipeline import jobs
 from mirrorbot.pipeline.announce import Announcer, has_readers
 from mirrorbot.pipeline.ranges import unconfigured
-from mirrorbot.pipeline.workers import run_all
+from mirrorbot.pipeline.workers import Task, run_all
 
 
 def check_files(config: Config) -> list[str]:
@@ -31,6 +32,14 @@ def check_files(config: Config) -> list[str]:
         config.smtp.password()
         if config.smtp.ca_file:
             check_ca_file("[smtp] ca_file", config.smtp.ca_file)
+    for credential in config.credentials:
+        credential.password()
+        credential.passphrase()
+        credential.readable_key()
+        if credential.ca_file:
+            check_ca_file("[[credential]] ca_file", credential.ca_file)
+    if any(repo.lfs for repo in config.repos) and not shutil.which("git-lfs"):
+        raise ConfigError("lfs = true needs the git-lfs program; install it")
     doubts = [
         f"{repo.name} has no recipients and will mail nobody; set `to`, or notify = false"
         for repo in config.repos
@@ -95,8 +104,16 @@ def _render_samples(config: Config) -> list[str]:
 
 def check_connections(config: Config) -> Iterator[tuple[str, str | None]]:
     """What was tried, and its error if it has one."""
-    for result in run_all(jobs.try_connecting, config, config.repos):
-        yield result.name, result.error
+    tasks = [
+        Task(jobs.try_connecting, repo, (url,), downstream=url)
+        for repo in config.repos
+        for url in (None, *repo.downstreams)
+    ]
+    for task, result in run_all(config, tasks):
+        yield (
+            f"{result.name} -> {task.downstream}" if task.downstream else result.name,
+            result.error,
+        )
     with closing(open_transport(config)) as transport:
         try:
             transport.check()

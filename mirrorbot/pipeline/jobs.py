@@ -1,90 +1,130 @@
-"""What a worker process is asked to do. A job reports its failure and does not raise it."""
+"""What a worker process is asked to do."""
 
+import hashlib
 import sqlite3
 import tempfile
 import time
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import pygit2
-
 from mirrorbot.config import Config, Repo
-from mirrorbot.errors import MirrorbotError
-from mirrorbot.locks import take_turn
-from mirrorbot.logs import printable
-from mirrorbot.mirror.upstream import Upstream, scratch_repository
-from mirrorbot.pipeline.steps import Pipeline, RepoResult
-from mirrorbot.redact import redact
-from mirrorbot.store import repos
-from mirrorbot.store.database import connect, opened
+from mirrorbot.locks import repo_lock, take_turn
+from mirrorbot.mirror.local import Mirror
+from mirrorbot.mirror.remote import Connection
+from mirrorbot.mirror.upstream import scratch_repository
+from mirrorbot.model import RefResult
+from mirrorbot.pipeline import dual_hosting, maintenance
+from mirrorbot.pipeline.results import RepoResult, reporting
+from mirrorbot.pipeline.status import explain_damage
+from mirrorbot.pipeline.steps import Pipeline
+from mirrorbot.store import downstreams, repos
+from mirrorbot.store.database import Database, connect, opened
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
+from mirrorbot.urls import GitUrl
 
 _worker_database = cache(connect)
 
 
-def lock_name(repo: Repo) -> str:
-    return f"repo {repo.name}"
-
-
-@contextmanager
-def reporting(result: RepoResult) -> Iterator[None]:
-    try:
-        yield
-    except (MirrorbotError, OSError, sqlite3.Error, pygit2.GitError) as error:
-        result.error = printable(error)
-    except Exception as error:  # a bug, which must not stop the other repositories
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        result.error = printable(f"{error!r} in {Path(place.filename).name}:{place.lineno}")
-
-
 def sync_repo(config: Config, repo: Repo) -> RepoResult:
     result = RepoResult(repo.name)
-    with reporting(result), take_turn(config.data_dir, lock_name(repo)) as our_turn:
+    with reporting(result), take_turn(config.data_dir, repo_lock(repo.name)) as our_turn:
         if not our_turn:
             return RepoResult(repo.name, left_to_another=True)
         db = _worker_database(config.data_dir)
-        record = repos.register(db, repo.name, redact(repo.upstream.clean))
+        record = repos.register(db, repo.name, repo.upstream.clean)
         pipeline = Pipeline(config, repo, db, record, config.data_dir / "tmp" / str(record.id))
         with reporting(result := pipeline.result):
             pipeline.run()
+            _look_after(config, db, repo, result)
         if result.error:
             with suppress(sqlite3.Error):  # on a full disk, the first error says more
                 repos.note_failure(db, record.id, time.time(), result.error)
     return result
 
 
-def rehearse_repo(config: Config, repo: Repo) -> RepoResult:
+def _look_after(config: Config, db: Database, repo: Repo, result: RepoResult) -> None:
+    record, now = repos.register(db, repo.name, repo.upstream.clean), time.time()
+    if record.next_check is None:
+        repos.update(db, record.id, next_check=maintenance.first_check(now))
+    mirror = Mirror(config.mirror_path(repo.name))
+    result.error = explain_damage(config, record)
+    result.upkeep_due = maintenance.is_due(repo, record, now) or bool(
+        result.updates and maintenance.is_cluttered(mirror)
+    )
+
+
+def push_downstream(config: Config, repo: Repo, url: GitUrl) -> RepoResult:
+    result = RepoResult(repo.name, downstream=url.clean)
+    key = hashlib.sha256(f"{repo.name}\0{url}".encode()).hexdigest()[:16]
+    with reporting(result), take_turn(config.data_dir, f"downstream {key}") as our_turn:
+        db = _worker_database(config.data_dir)
+        record = repos.find(db, repo.name)
+        if not our_turn or not record or record.patterns is None:
+            return result
+        refs: list[RefResult] = []
+        with reporting(result):
+            scratch = config.data_dir / "tmp" / key
+            for ref in dual_hosting.push_to(config, repo, Ledger(db, record.id), url, scratch):
+                refs.append(ref)  # one by one, to keep those before an error
+            result.error = dual_hosting.explain_failures(url, refs)
+        result.updates = sum(ref.result in ("pushed", "deleted") for ref in refs)
+        downstreams.note(db, record.id, url.clean, time.time(), result.error, refs)
+    return result
+
+
+def keep_up(config: Config, repo: Repo, everything: bool) -> RepoResult:
     result = RepoResult(repo.name)
+    with reporting(result), take_turn(config.data_dir, f"upkeep {repo.name}") as our_turn:
+        db = _worker_database(config.data_dir)
+        if our_turn and (record := repos.find(db, repo.name)):
+            result.expired, damage = maintenance.maintain(
+                config, db, repo, time.time(), everything=everything
+            )
+            result.error = explain_damage(config, replace(record, damage=damage))
+    return result
+
+
+@contextmanager
+def _temporary_scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="mirrorbot-") as folder:
+        yield Path(folder, "scratch")
+
+
+def rehearse_repo(config: Config, repo: Repo, record: RepoRecord | None) -> RepoResult:
+    result = RepoResult(repo.name)
+    record = record or RepoRecord(repo.name, repo.upstream.clean)
     with (
         reporting(result),
         opened(config.data_dir, read_only=True) as db,
-        tempfile.TemporaryDirectory(prefix="mirrorbot-") as folder,
+        _temporary_scratch() as scratch,
     ):
-        record = repos.find(db, repo.name) or RepoRecord(repo.name, repo.upstream.clean)
-        pipeline = Pipeline(config, repo, db, record, Path(folder, "scratch"))
+        pipeline = Pipeline(config, repo, db, record, scratch)
         pipeline.rehearse()
         return pipeline.result
     return result
 
 
-def try_connecting(config: Config, repo: Repo) -> RepoResult:
-    result = RepoResult(repo.name)
+def try_connecting(config: Config, repo: Repo, downstream: GitUrl | None) -> RepoResult:
+    result = RepoResult(repo.name, downstream=downstream.clean if downstream else None)
     with (
         reporting(result),
-        tempfile.TemporaryDirectory(prefix="mirrorbot-") as folder,
-        scratch_repository(Path(folder, "scratch"), None) as objects,
+        _temporary_scratch() as scratch,
+        scratch_repository(scratch, None) as objects,
     ):
-        Upstream(objects, repo.upstream)
+        connection = Connection(objects.repository, downstream or repo.upstream, config.credentials)
+        connection.list_refs(for_push=bool(downstream))
     return result
 
 
-def note_lost_worker(config: Config, repo: Repo, error: str) -> None:
-    """Do for a worker that was killed what it could not do itself."""
-    with opened(config.data_dir) as db:
-        record = repos.register(db, repo.name, redact(repo.upstream.clean))
-        repos.note_failure(db, record.id, time.time(), error)
+def note_lost_worker(db: Database, repo: Repo, result: RepoResult) -> None:
+    """Record for a killed sync or push what its worker could not."""
+    record = repos.register(db, repo.name, repo.upstream.clean)
+    if result.downstream:
+        downstreams.note(db, record.id, result.downstream, time.time(), result.error, [])
+    else:
+        repos.note_failure(db, record.id, time.time(), result.error or "")
         Ledger(db, record.id).count_crash()

@@ -1,34 +1,30 @@
-"""A one-shot run: sync the repositories in parallel, then deliver."""
+"""One-shot runs: sync the repositories in parallel, deliver, then push downstream and tidy up."""
 
-import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
-from mirrorbot.config import Config
+from mirrorbot.config import Config, Repo
 from mirrorbot.delivery.sender import Delivery, deliver
-from mirrorbot.pipeline import jobs
-from mirrorbot.pipeline.steps import RepoResult
-from mirrorbot.pipeline.workers import run_all
+from mirrorbot.pipeline import identity, jobs
+from mirrorbot.pipeline.alerts import alert_holds
+from mirrorbot.pipeline.results import RepoResult
+from mirrorbot.pipeline.workers import Task, run_all
+from mirrorbot.store import repos
 from mirrorbot.store.database import opened
 
-log = logging.getLogger(__name__)
+OnResult = Callable[[RepoResult], None]
 
 
 @dataclass(frozen=True, slots=True)
 class SyncReport:
     repos: list[RepoResult]
-    delivery: Delivery
+    delivery: Delivery = field(default_factory=Delivery)
+    afterwards: list[RepoResult] = field(default_factory=list)  # downstreams and upkeep
 
     @property
     def ok(self) -> bool:
-        return self.delivery.ok and not any(repo.error for repo in self.repos)
-
-
-def log_problems(result: RepoResult) -> None:
-    for warning in result.warnings:
-        log.warning("%s: %s", result.name, warning, extra={"event": "sync-warning"})
-    if result.error:
-        log.error("%s: %s", result.name, result.error, extra={"event": "sync-failed"})
+        return self.delivery.ok and all(result.ok for result in self.repos + self.afterwards)
 
 
 def sync(
@@ -36,24 +32,55 @@ def sync(
     names: Sequence[str] = (),
     *,
     dry_run: bool = False,
-    on_result: Callable[[RepoResult], None] | None = None,
+    on_result: OnResult | None = None,
 ) -> SyncReport:
     """Sync the named repositories, or all, then try all waiting mail once."""
-    chosen = {repo.name: repo for repo in config.select(tuple(names))}
-    with opened(config.data_dir, read_only=dry_run):
-        pass  # migrated, or refused, before any worker starts
+    chosen = config.select(tuple(names))
+    # Also migrates the database, or refuses it, before any worker starts.
+    with opened(config.data_dir, read_only=dry_run) as db:
+        if dry_run:
+            records = identity.match(config.repos, repos.by_name(db).values())
+            tasks = [Task(jobs.rehearse_repo, repo, (records.get(repo.name),)) for repo in chosen]
+        else:
+            identity.follow_renames(config, db)
+            tasks = [Task(jobs.sync_repo, repo) for repo in chosen]
+    synced = _run(config, tasks, on_result)
+    if dry_run:
+        return SyncReport(synced)
+    with opened(config.data_dir) as db:
+        alert_holds(config, db, time.time())
+        delivery = deliver(config, db)
+    later = [task for pair in zip(chosen, synced, strict=True) for task in follow_ups(*pair)]
+    return SyncReport(synced, delivery, _run(config, later))
+
+
+def follow_ups(repo: Repo, result: RepoResult) -> Iterable[Task]:
+    """Downstreams are served even while upstream fails: they may have catching up to do."""
+    if not result.left_to_another:
+        for url in repo.downstreams:
+            yield Task(jobs.push_downstream, repo, (url,), downstream=url)
+    if result.upkeep_due:
+        yield Task(jobs.keep_up, repo, (False,))
+
+
+def maintain(config: Config, names: Sequence[str]) -> list[RepoResult]:
+    chosen = config.select(tuple(names))
+    with opened(config.data_dir) as db:
+        identity.follow_renames(config, db)
+    return _run(config, [Task(jobs.keep_up, repo, (True,)) for repo in chosen])
+
+
+def _run(config: Config, tasks: list[Task], on_result: OnResult | None = None) -> list[RepoResult]:
+    """The results in the order of the tasks."""
     results = {}
-    job = jobs.rehearse_repo if dry_run else jobs.sync_repo
-    for result in run_all(job, config, list(chosen.values())):
-        results[result.name] = result
-        log_problems(result)
+    for task, result in run_all(config, tasks):
+        results[task] = result
+        result.log()
         if on_result:
             on_result(result)
-    in_order = [results[name] for name in chosen]
-    if dry_run:
-        return SyncReport(in_order, Delivery())
-    for result in in_order:
-        if result.worker_lost:
-            jobs.note_lost_worker(config, chosen[result.name], result.error or "")
-    with opened(config.data_dir) as db:
-        return SyncReport(in_order, deliver(config, db))
+    recorded = (jobs.sync_repo, jobs.push_downstream)
+    if lost := [task for task in tasks if results[task].worker_lost and task.job in recorded]:
+        with opened(config.data_dir) as db:
+            for task in lost:
+                jobs.note_lost_worker(db, task.repo, results[task])
+    return [results[task] for task in tasks]

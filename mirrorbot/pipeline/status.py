@@ -1,4 +1,4 @@
-"""How each repository and the outbox stand."""
+"""How each repository and the outbox stand. The field names are the keys of `status --json`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,18 +6,38 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from mirrorbot.config import Config, Repo
-from mirrorbot.redact import redact
-from mirrorbot.store import outbox, repos
+from mirrorbot.logs import printable
+from mirrorbot.model import Hold, RefResult
+from mirrorbot.pipeline import identity
+from mirrorbot.pipeline.holds import explain_holds
+from mirrorbot.store import downstreams, holds, outbox, repos
 from mirrorbot.store.database import Database
+from mirrorbot.store.downstreams import DownstreamRecord
 from mirrorbot.store.repos import RepoRecord
 
-State = Literal["new", "ok", "failing"]
+State = Literal["new", "ok", "failing", "held"]
+
+
+@dataclass(frozen=True, slots=True)
+class HoldStatus:
+    ref: str
+    reason: str
+    old: str
+    new: str | None
+    since: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class DownstreamStatus:
+    url: str
+    state: State
+    last_success: str | None
+    error: str | None
+    refs: tuple[RefResult, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class RepoStatus:
-    """The field names are the JSON keys of `status --json`."""
-
     name: str
     upstream: str
     state: State
@@ -25,34 +45,91 @@ class RepoStatus:
     last_attempt: str | None
     error: str | None
     warnings: list[str]
+    holds: list[HoldStatus]
+    downstreams: list[DownstreamStatus]
+
+
+@dataclass(frozen=True, slots=True)
+class Orphan:
+    name: str
+    upstream: str
+    path: str
 
 
 @dataclass(frozen=True, slots=True)
 class Status:
     repos: list[RepoStatus]
     outbox: dict[str, int]
+    orphans: list[Orphan]
 
 
 def timestamp(time: float | None) -> str | None:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}" if time else None
 
 
-def read_status(config: Config, db: Database, names: Sequence[str] = ()) -> Status:
-    records = repos.by_name(db)
-    return Status(
-        [_repo_status(repo, records.get(repo.name)) for repo in config.select(tuple(names))],
-        {"waiting": outbox.count(db, "waiting"), "failed": outbox.count(db, "failed")},
+def explain_damage(config: Config, record: RepoRecord) -> str | None:
+    path = config.mirror_path(record.name)
+    return record.damage and printable(
+        f"the mirror is damaged ({record.damage}); move {path} away and sync to rebuild it"
     )
 
 
-def _repo_status(repo: Repo, record: RepoRecord | None) -> RepoStatus:
-    record = record or RepoRecord(repo.name, repo.upstream.clean)
+def read_status(config: Config, db: Database, names: Sequence[str] = ()) -> Status:
+    stored = repos.by_name(db).values()
+    records = identity.match(config.repos, stored)
+    held, pushes = holds.by_repo(db), downstreams.by_repo_and_url(db)
+    statuses = []
+    for repo in config.select(tuple(names)):
+        record = records.get(repo.name) or RepoRecord(repo.name, repo.upstream.clean)
+        pushed = {url.clean: pushes.get((record.id, url.clean)) for url in repo.downstreams}
+        statuses.append(repo_status(config, repo, record, held.get(record.id, []), pushed))
+    in_use = {record.id for record in records.values()}
+    orphans = [
+        Orphan(record.name, record.upstream, str(path))
+        for record in stored
+        if record.id not in in_use and (path := config.mirror_path(record.name)).exists()
+    ]
+    counts = {"waiting": outbox.count(db, "waiting"), "failed": outbox.count(db, "failed")}
+    return Status(statuses, counts, orphans)
+
+
+def repo_status(
+    config: Config,
+    repo: Repo,
+    record: RepoRecord,
+    held: list[Hold],
+    pushed: dict[str, DownstreamRecord | None],
+) -> RepoStatus:
+    targets = [_downstream(url, push or DownstreamRecord()) for url, push in pushed.items()]
+    own_error = record.error or explain_damage(config, record)
+    errors = [own_error, explain_holds(repo.name, held), *(target.error for target in targets)]
+    error = next(filter(None, errors), None)
+    warnings = [record.warning] if record.warning else []
+    if record.uses_lfs and not repo.lfs:
+        warnings.append("it uses Git LFS, whose files are not mirrored; set lfs = true")
+    for target in targets:
+        if foreign := [each.ref for each in target.refs if each.result == "foreign"]:
+            more = " and more" if len(foreign) > 3 else ""
+            warnings.append(f"{target.url} has refs of its own: {', '.join(foreign[:3])}{more}")
     return RepoStatus(
         name=repo.name,
-        upstream=redact(repo.upstream.clean),
-        state="failing" if record.error else "ok" if record.last_success else "new",
+        upstream=repo.upstream.clean,
+        state="held" if held and not own_error else _state(error, record.last_success),
         last_success=timestamp(record.last_success),
         last_attempt=timestamp(record.last_attempt),
-        error=record.error,
-        warnings=[record.warning] if record.warning else [],
+        error=error,
+        warnings=warnings,
+        holds=[
+            HoldStatus(printable(h.ref), h.reason, h.old, h.new, timestamp(h.since)) for h in held
+        ],
+        downstreams=targets,
     )
+
+
+def _state(error: str | None, last_success: float | None) -> State:
+    return "failing" if error else "ok" if last_success else "new"
+
+
+def _downstream(url: str, push: DownstreamRecord) -> DownstreamStatus:
+    state = _state(push.error, push.last_success)
+    return DownstreamStatus(url, state, timestamp(push.last_success), push.error, push.refs)

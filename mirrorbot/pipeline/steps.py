@@ -3,20 +3,22 @@
 import hashlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
-from mirrorbot.changes.describe import describe
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, Repo
+from mirrorbot.mirror import lfs
 from mirrorbot.mirror.local import Mirror
-from mirrorbot.mirror.plan import plan, selected, unusable_names
 from mirrorbot.mirror.remote import Listing
 from mirrorbot.mirror.upstream import Upstream, scratch_repository
-from mirrorbot.model import Batch, Mail, Refs, refs_after
+from mirrorbot.model import Batch, Hold, Mail, Refs, refs_after
 from mirrorbot.objects import Objects
 from mirrorbot.pipeline.announce import Announcer, has_readers, rendered
-from mirrorbot.store import repos
+from mirrorbot.pipeline.holds import explain_holds
+from mirrorbot.pipeline.proposal import Proposal, mirror_refs, propose
+from mirrorbot.pipeline.results import RepoResult
+from mirrorbot.store import holds, repos
 from mirrorbot.store.database import Database
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
@@ -24,19 +26,6 @@ from mirrorbot.text import encode
 
 # A batch that has cost this many workers gets minimal mail, so that it cannot block the rest.
 _CRASHES_BEFORE_MINIMAL = 2
-
-
-@dataclass(slots=True)
-class RepoResult:
-    name: str
-    error: str | None = None
-    first_sync: bool = False
-    left_to_another: bool = False  # another process was already waiting to sync it
-    worker_lost: bool = False  # killed at its deadline, or by the system
-    updates: int = 0
-    mails: int = 0
-    warnings: list[str] = field(default_factory=list)
-    previews: list[Mail] = field(default_factory=list)  # the mail of a dry run
 
 
 class Pipeline:
@@ -49,7 +38,7 @@ class Pipeline:
         self._record = record
         self._scratch = scratch
         self._ledger = Ledger(db, record.id)
-        self._mirror = Mirror(config.mirror_path(repo.name))
+        self._mirror = Mirror(config.mirror_path(record.name))
         self.result = RepoResult(repo.name)
 
     def run(self) -> None:
@@ -58,19 +47,29 @@ class Pipeline:
             self._mirror.sweep()
             self._finish_journal()
         with scratch_repository(self._scratch, self._mirror) as objects:
-            upstream = Upstream(objects, self._repo.upstream)
+            upstream = Upstream(objects, self._repo.upstream, self._config.credentials)
             listing = self._digest(upstream.listing)
             if not as_left or listing != self._record.listing:
                 known = self._ledger.refs()
-                current = known if as_left else self._mirror_refs(known)
-                graph = Graph(objects)
-                batch, packs = self._fetch_and_plan(upstream, graph, known, current)
-                if not as_left:
-                    self._mirror.prepare()
-                self._mirror.add_packs(packs)
-                self._ledger.write_journal(batch)
-                self._carry_out(batch, known, crashes=0)
-                stamp = self._mirror.stamp()
+                current = known if as_left else mirror_refs(self._mirror, self._repo, known)
+                proposal = self._propose(upstream, known, current)
+                if proposal.batch:
+                    self._bring_in(proposal, upstream, current, as_left=as_left)
+                    self._ledger.write_journal(proposal.batch)
+                    self._carry_out(proposal.batch, known, crashes=0)
+                    stamp = self._mirror.stamp()
+                holds.replace(self._db, self._record.id, proposal.holds, time.time())
+                if not proposal.batch:
+                    self._report(proposal.holds)
+                    repos.update(
+                        self._db,
+                        self._record.id,
+                        last_attempt=time.time(),
+                        error=None,
+                        listing=None,
+                    )
+                    return
+        self._report(list(holds.of_repo(self._db, self._record.id).values()))
         repos.note_success(self._db, self._record.id, time.time(), listing, stamp)
 
     def rehearse(self) -> None:
@@ -78,47 +77,50 @@ class Pipeline:
         with scratch_repository(self._scratch, self._mirror) as objects:
             graph = Graph(objects)
             known = self._ledger.refs()
-            current = self._mirror_refs(known)
+            current = mirror_refs(self._mirror, self._repo, known)
             if (pending := self._ledger.read_journal()) and _is_whole(pending[0], objects):
                 self.result.previews += self._mails(graph, pending[0], known, minimal=False)
                 known = refs_after(known, pending[0].announced + pending[0].silent)
                 current = refs_after(current, pending[0].moves)
-            upstream = Upstream(objects, self._repo.upstream)
-            batch, _ = self._fetch_and_plan(upstream, graph, known, current)
-            self.result.previews += self._mails(graph, batch, known, minimal=False)
+            upstream = Upstream(objects, self._repo.upstream, self._config.credentials)
+            proposal = self._propose(upstream, known, current)
+            self._report(proposal.holds)
+            if proposal.batch:
+                self.result.previews += self._mails(graph, proposal.batch, known, minimal=False)
 
     def _digest(self, listing: Listing) -> str:
-        lines = [*self._repo.refs, str(listing.head), *listing.refs, *listing.refs.values()]
+        """Of all that decides what a sync does."""
+        settings = repr((self._repo.refs, self._repo.protect, self._repo.lfs, listing.head))
+        lines = [settings, *listing.refs, *listing.refs.values()]
         return hashlib.sha256(encode("\n".join(lines))).hexdigest()
 
-    def _mirror_refs(self, known: Refs) -> Refs:
-        """The refs in the mirror that are ours to move, less any whose object is gone."""
-        if not self._mirror.exists():
-            return {}
-        objects = self._mirror.open()
-        refs = objects.refs()
-        ours = selected(refs, self._repo.refs) | {ref: refs[ref] for ref in known if ref in refs}
-        return {ref: tip for ref, tip in ours.items() if tip in objects}
-
-    def _fetch_and_plan(
-        self, upstream: Upstream, graph: Graph, known: Refs, current: Refs
-    ) -> tuple[Batch, list[Path]]:
-        target = selected(upstream.listing.refs, self._repo.refs)
-        for ref in unusable_names(target, current):
-            self.result.warnings.append(f"not mirrored, as git cannot store its name: {ref[:200]}")
-            del target[ref]
-        packs = upstream.fetch(target, current)
+    def _propose(self, upstream: Upstream, known: Refs, current: Refs) -> Proposal:
+        earlier = holds.of_repo(self._db, self._record.id)
+        proposal = propose(upstream, self._repo, self._record.patterns, known, current, earlier)
         self.result.first_sync = self._record.patterns is None
-        batch = plan(
-            graph,
-            target=replace(upstream.listing, refs=target),
-            patterns=tuple(self._repo.refs),
-            current=current,
-            ledger=known,
-            ledger_patterns=self._record.patterns,
-            now=time.time(),
-        )
-        return batch, packs
+        self.result.warnings += proposal.warnings
+        return proposal
+
+    def _report(self, held: list[Hold]) -> None:
+        self.result.held = explain_holds(self._repo.name, held)
+
+    def _bring_in(
+        self, proposal: Proposal, upstream: Upstream, current: Refs, *, as_left: bool
+    ) -> None:
+        """Put in the mirror, for good, every object that the refs are about to point at."""
+        assert proposal.batch
+        if not self._mirror.exists():
+            repos.update(self._db, self._record.id, damage=None)
+        if not as_left:
+            self._mirror.prepare()
+        if self._repo.lfs:
+            bases = set(current.values() if as_left and self._record.has_lfs_objects else ())
+            tips = set(refs_after(current, proposal.batch.moves).values()) - bases
+            mover = lfs.Lfs(upstream.objects, self._mirror, upstream.connection, self._repo.lfs_url)
+            mover.fetch(lfs.pointers(upstream.objects, tips, bases))
+        if self._repo.lfs != self._record.has_lfs_objects:
+            repos.update(self._db, self._record.id, has_lfs_objects=self._repo.lfs)
+        self._mirror.add_packs(proposal.packs)
 
     def _finish_journal(self) -> None:
         if not (pending := self._ledger.read_journal()):
@@ -138,16 +140,32 @@ class Pipeline:
             self.result.mails += self._ledger.record(batch, finished, time.time())
         if batch.announced or self.result.warnings:
             repos.note_warning(self._db, self._record.id, next(iter(self.result.warnings), None))
+        self._look_for_lfs(graph, batch)
+
+    def _look_for_lfs(self, graph: Graph, batch: Batch) -> None:
+        for update in batch.announced + batch.silent:
+            if update.ref == batch.head and (new := graph.peel(update.new)):
+                found = lfs.uses_lfs(graph.objects, graph.peel(update.old), new)
+                if found is not None:
+                    repos.update(self._db, self._record.id, uses_lfs=found)
 
     def _mails(self, graph: Graph, batch: Batch, known: Refs, *, minimal: bool) -> Iterator[Mail]:
         self.result.updates += len(batch.announced) + len(batch.silent)
         if not batch.announced or not has_readers(self._config, self._repo):
             return
-        announcer = Announcer(self._config, self._repo, graph, self._scratch, minimal)
-        pushes = describe(graph, known, batch.announced, batch.head)
         self._scratch.mkdir(parents=True, exist_ok=True)
-        yield from announcer.mails(pushes, refs_after(known, batch.announced), batch.head)
+        announcer = Announcer(self._config, self._repo, graph, self._scratch, minimal)
+        yield from announcer.batch_mails(batch, known | self._stand_ins(graph, batch))
         self.result.warnings += announcer.faults
+
+    def _stand_ins(self, graph: Graph, batch: Batch) -> Refs:
+        """Earlier tips in place of one that was lost with the mirror, so that no mail repeats."""
+        return {
+            f"{update.ref} {tip}": tip
+            for update in batch.announced
+            if update.old and update.old not in graph.objects
+            for tip in self._ledger.former_tips(update.ref)
+        }
 
 
 def _is_whole(batch: Batch, objects: Objects) -> bool:

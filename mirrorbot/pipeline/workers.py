@@ -7,19 +7,34 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from dataclasses import dataclass
 from multiprocessing.connection import wait
-from types import TracebackType
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Any, Literal
 
 import pebble
 from msgspec import structs
 
 from mirrorbot import parallel
 from mirrorbot.config import Config, Repo
+from mirrorbot.config.credentials import credential_for
 from mirrorbot.config.values import spell_duration
-from mirrorbot.pipeline.steps import RepoResult
+from mirrorbot.pipeline.results import RepoResult
+from mirrorbot.urls import GitUrl
 
-Job = Callable[[Config, Repo], RepoResult]
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    job: Callable[..., RepoResult]  # takes the config, the repository and the arguments
+    repo: Repo
+    arguments: tuple[object, ...] = ()
+    downstream: GitUrl | None = None  # the server that it talks to, if not the upstream
+
+    def trusts(self, config: Config) -> Path | None:
+        credential = credential_for(config.credentials, self.downstream or self.repo.upstream)
+        return credential.ca_file if credential else None
 
 
 def _start_worker() -> None:
@@ -49,42 +64,44 @@ class Workers:
     def __init__(self, size: int, start_method: Literal["fork", "forkserver"] = "fork") -> None:
         if start_method == "fork":
             pebble.CONSTS.sleep_unit = 0.005  # how long a one-shot run takes to wind down
-        context: Any = multiprocessing.get_context(start_method)
-        self._pool = pebble.ProcessPool(size, initializer=_start_worker, context=context)
+        self._context: Any = multiprocessing.get_context(start_method)
+        self._size = size
+        self._pools: dict[Path | None, pebble.ProcessPool] = {}
 
-    def __enter__(self) -> Self:
-        return self
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.stop()  # type: ignore[no-untyped-call]
+        for pool in self._pools.values():
+            pool.join()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
-        self._pool.stop()  # type: ignore[no-untyped-call]
-        self._pool.join()
-
-    def submit(self, job: Job, config: Config, repo: Repo) -> Future[RepoResult]:
+    def submit(self, config: Config, task: Task) -> Future[RepoResult]:
+        # A process trusts a CA for good and for every server, so each CA gets its own workers.
+        pool = self._pools.get(authority := task.trusts(config))
+        if not pool or not pool.active:
+            pool = pebble.ProcessPool(self._size, initializer=_start_worker, context=self._context)
+            self._pools[authority] = pool
         # The other repositories would be pickled for every job.
-        arguments = (structs.replace(config, repos=()), repo)
-        return self._pool.schedule(job, arguments, timeout=float(repo.timeout))
+        arguments = (structs.replace(config, repos=()), task.repo, *task.arguments)
+        return pool.schedule(task.job, arguments, timeout=float(task.repo.timeout))
 
 
-def result_of(future: Future[RepoResult], repo: Repo) -> RepoResult:
+def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:
     try:
         return future.result()
     except TimeoutError:
-        error = f"timed out: not done by its deadline (timeout = {spell_duration(repo.timeout)})"
-    except pebble.ProcessExpired as expired:
-        error = f"its worker died with status {expired.exitcode}; is memory short?"
-    return RepoResult(repo.name, error=error, worker_lost=True)
+        limit = spell_duration(task.repo.timeout)
+        error = f"timed out: not done by its deadline (timeout = {limit})"
+    except (pebble.ProcessExpired, BrokenProcessPool):
+        error = "its worker process died; is memory short?"
+    url = task.downstream.clean if task.downstream else None
+    return RepoResult(
+        task.repo.name, f"{url}: {error}" if url else error, downstream=url, worker_lost=True
+    )
 
 
-def run_all(job: Job, config: Config, repos: Sequence[Repo]) -> Iterator[RepoResult]:
+def run_all(config: Config, tasks: Sequence[Task]) -> Iterator[tuple[Task, RepoResult]]:
     """Results as they come."""
-    if not repos:
-        return
-    with Workers(min(config.workers, len(repos))) as workers:
-        futures = {workers.submit(job, config, repo): repo for repo in repos}
+    with closing(Workers(min(config.workers, len(tasks)))) as workers:
+        futures = {workers.submit(config, task): task for task in tasks}
         for future in as_completed(futures):
-            yield result_of(future, futures[future])
+            yield futures[future], result_of(futures[future], future)

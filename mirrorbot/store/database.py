@@ -64,6 +64,13 @@ def transaction(db: Database, *, durable: bool = False) -> Iterator[None]:
         yield
 
 
+def erase_free_space(db: Database) -> None:
+    """Deleted rows linger in free pages and in the write-ahead log until these are rewritten."""
+    db.execute("VACUUM")
+    if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise StoreError("the database is busy, so its log is not erased yet; try again")
+
+
 def _open(path: Path | str) -> Database:
     db = sqlite3.connect(path, timeout=120, isolation_level=None)
     db.row_factory = sqlite3.Row

@@ -21,6 +21,14 @@ class Ledger:
         rows = self.db.execute("SELECT name, tip FROM ref WHERE repo_id = ?", [self.repo_id])
         return {decode(name): tip for name, tip in rows}
 
+    def former_tips(self, ref: str) -> list[str]:
+        query = "SELECT tip FROM former_tip WHERE repo_id = ? AND ref = ?"
+        return [tip for (tip,) in self.db.execute(query, [self.repo_id, encode(ref)])]
+
+    def was_tip(self, ref: str, tip: str) -> bool:
+        query = "SELECT 1 FROM former_tip WHERE repo_id = ? AND ref = ? AND tip = ?"
+        return bool(self.db.execute(query, [self.repo_id, encode(ref), tip]).fetchone())
+
     def write_journal(self, batch: Batch) -> None:
         updates = {
             name: [(u.ref, u.old, u.new, u.kept) for u in getattr(batch, name)]
@@ -73,5 +81,14 @@ class Ledger:
                 "UPDATE repo SET patterns = ?, listing = NULL WHERE id = ?",
                 [json.dumps(batch.patterns), self.repo_id],
             )
+            self.db.executemany(
+                "INSERT OR IGNORE INTO former_tip VALUES (?, ?, ?)",
+                [(self.repo_id, encode(u.ref), u.old) for u in updates + batch.moves if u.old],
+            )
+            if any(move.kept for move in batch.moves):
+                self.db.execute(
+                    "UPDATE repo SET oldest_kept = coalesce(oldest_kept, ?) WHERE id = ?",
+                    [batch.time, self.repo_id],
+                )
             self.drop_journal()
             return outbox.add(self.db, self.repo_id, mails, now)

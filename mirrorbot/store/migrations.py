@@ -55,4 +55,36 @@ MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE INDEX recipient_by_state ON recipient (state, mail_id);
     """,
+    """
+    ALTER TABLE repo ADD COLUMN oldest_kept REAL;
+    ALTER TABLE repo ADD COLUMN next_check REAL;
+    ALTER TABLE repo ADD COLUMN damage TEXT;
+    ALTER TABLE repo ADD COLUMN uses_lfs INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE repo ADD COLUMN has_lfs_objects INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE former_tip (   -- every value that a ref has had in the mirror, but its present one
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        ref BLOB NOT NULL,
+        tip TEXT NOT NULL,
+        PRIMARY KEY (repo_id, ref, tip)
+    ) WITHOUT ROWID;
+    CREATE TABLE hold (
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        ref BLOB NOT NULL,
+        reason TEXT NOT NULL,
+        old TEXT NOT NULL,
+        new TEXT,
+        since REAL NOT NULL,
+        alerted REAL,
+        accepted INTEGER NOT NULL,
+        PRIMARY KEY (repo_id, ref)
+    ) WITHOUT ROWID;
+    CREATE TABLE downstream (
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        url TEXT NOT NULL,
+        last_success REAL,
+        error TEXT,
+        refs TEXT NOT NULL,     -- JSON: the results of the last push
+        PRIMARY KEY (repo_id, url)
+    ) WITHOUT ROWID;
+    """,
 )

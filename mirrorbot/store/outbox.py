@@ -185,3 +185,12 @@ def prune(db: Database, delivered_before: float) -> None:
     if db.execute("SELECT 1 FROM mail WHERE delivered < ?", [delivered_before]).fetchone():
         db.execute("DELETE FROM mail WHERE delivered < ?", [delivered_before])
         db.executescript("PRAGMA incremental_vacuum")
+
+
+def of_repo(db: Database, repo_id: int) -> list[int]:
+    return [row[0] for row in db.execute("SELECT id FROM mail WHERE repo_id = ?", [repo_id])]
+
+
+def replace_content(db: Database, mail_id: int, data: bytes, short_data: bytes | None) -> None:
+    query = "UPDATE mail_data SET data = ?, short_data = ? WHERE mail_id = ?"
+    db.execute(query, [data, short_data, mail_id])

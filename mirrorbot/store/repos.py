@@ -20,6 +20,11 @@ class RepoRecord:
     last_success: float | None = None
     error: str | None = None
     warning: str | None = None
+    oldest_kept: float | None = None
+    next_check: float | None = None
+    damage: str | None = None
+    uses_lfs: bool = False
+    has_lfs_objects: bool = False  # all of them, as of the last sync
 
 
 def _record(row: sqlite3.Row) -> RepoRecord:
@@ -48,22 +53,21 @@ def register(db: Database, name: str, upstream: str) -> RepoRecord:
     return _record(row[0])
 
 
-def note_success(db: Database, repo_id: int, now: float, listing: str, stamp: str) -> None:
+def update(db: Database, repo_id: int, **columns: str | float | None) -> None:
+    assignments = ", ".join(f"{name} = ?" for name in columns)
     with transaction(db):
-        db.execute(
-            "UPDATE repo SET last_attempt = :now, last_success = :now, error = NULL,"
-            " listing = :listing, stamp = :stamp WHERE id = :id",
-            {"now": now, "listing": listing, "stamp": stamp, "id": repo_id},
-        )
+        db.execute(f"UPDATE repo SET {assignments} WHERE id = ?", [*columns.values(), repo_id])
+
+
+def note_success(db: Database, repo_id: int, now: float, listing: str, stamp: str) -> None:
+    update(
+        db, repo_id, last_attempt=now, last_success=now, error=None, listing=listing, stamp=stamp
+    )
 
 
 def note_failure(db: Database, repo_id: int, now: float, error: str) -> None:
-    db.execute(
-        "UPDATE repo SET last_attempt = ?, error = ? WHERE id = ?", [now, printable(error), repo_id]
-    )
+    update(db, repo_id, last_attempt=now, error=printable(error))
 
 
 def note_warning(db: Database, repo_id: int, warning: str | None) -> None:
-    db.execute(
-        "UPDATE repo SET warning = ? WHERE id = ?", [warning and printable(warning), repo_id]
-    )
+    update(db, repo_id, warning=warning and printable(warning))

@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
@@ -24,11 +22,6 @@ def revisions(mails):
 def on_call(number, reply):
     calls = itertools.count(1)
     return lambda *_: reply if next(calls) == number else None
-
-
-def backdate(bot, table, column, days):
-    with closing(sqlite3.connect(bot.data / "mirrorbot.db")) as db, db:
-        db.execute(f"UPDATE {table} SET {column} = {column} - ?", [days * 86400])
 
 
 def test_server_down_then_up(bot, upstream, smtp, mailed, six):
@@ -102,8 +95,8 @@ def test_too_large_for_the_server(upstream, smtp, mailed, advertised):
 def test_mail_is_set_aside_after_five_days_and_never_deleted(bot, smtp, mailed, six):
     smtp.stop()
     bot.sync(status=1)
-    backdate(bot, "recipient", "first_failure", 5.1)
-    backdate(bot, "mail", "queued", 400)
+    bot.backdate("recipient", "first_failure", 5.1)
+    bot.backdate("mail", "queued", 400)
     bot.sync(status=1)
     assert bot.status()["outbox"] == {"waiting": 0, "failed": 6}
     smtp.start()
@@ -114,7 +107,7 @@ def test_mail_is_set_aside_after_five_days_and_never_deleted(bot, smtp, mailed, 
 def test_delivered_mail_is_pruned_after_a_week(bot, six):
     bot.sync()
     for days, left in ((6, 6), (2, 0)):
-        backdate(bot, "mail", "delivered", days)
+        bot.backdate("mail", "delivered", days)
         bot.sync()
         assert len(json.loads(bot.run("outbox", "list", "--all", "--json").out)) == left
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import free_port
 from tests.support.bot import LIST, snapshot
-from tests.support.http import git_http, serving
+from tests.support.http import git_http, serving, silent_server
 
 
 def test_moved_tag_nested_names_and_renamed_default_branch(bot, upstream):
@@ -138,11 +138,6 @@ def test_ref_that_git_cannot_store_holds_up_no_other(bot, upstream, mailed):
     assert "not mirrored" in bot.repo_status()["warnings"][0]
 
 
-class Silent(socketserver.StreamRequestHandler):
-    def handle(self):
-        self.rfile.read()
-
-
 class Dripping(socketserver.BaseRequestHandler):
     def handle(self):
         for byte in b"fff0" + b"a" * 500:
@@ -151,7 +146,7 @@ class Dripping(socketserver.BaseRequestHandler):
 
 
 def test_bad_upstreams_fail_with_the_cause_and_the_others_sync(bot, upstream, mailed):
-    with serving(Silent) as silent, serving(Dripping) as dripping:
+    with silent_server() as silent, serving(Dripping) as dripping:
         causes = {
             f"git://127.0.0.1:{silent.server_port}/silent": "deadline",
             f"git://127.0.0.1:{dripping.server_port}/dripping": "deadline",

@@ -10,7 +10,9 @@ import multiprocessing
 import os
 import pkgutil
 import signal
+import sqlite3
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 
 from mirrorbot.cli import main
@@ -134,6 +136,10 @@ class Bot:
 
     def repo_status(self):
         return self.status()["repos"][0]
+
+    def backdate(self, table, column, days):
+        with closing(sqlite3.connect(self.data / "mirrorbot.db", timeout=30)) as db, db:
+            db.execute(f"UPDATE {table} SET {column} = {column} - ?", [days * 86400])
 
     def maildir(self, path=None):
         files = sorted((path or self.data / "maildir").glob("new/*"))

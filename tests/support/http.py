@@ -2,6 +2,7 @@
 
 import base64
 import os
+import socketserver
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -88,3 +89,16 @@ class GitHandler(Handler):
 def git_http(root, *, login=None, tls=None, handler=GitHandler):
     """Serves the repositories under `root`. `.requests` has each path and the login sent."""
     return serving(handler, tls, root=root, login=login, requests=[], redirects={})
+
+
+class Silent(socketserver.StreamRequestHandler):
+    """Accepts a connection and never answers. `events` tells when the client came and went."""
+
+    def handle(self):
+        self.server.events.append("connected")
+        self.rfile.read()
+        self.server.events.append("closed")
+
+
+def silent_server():
+    return serving(Silent, events=[])

@@ -1,0 +1,109 @@
+"""`accept`, `kept` and `maintain`: the commands that decide over a mirror's history."""
+
+import logging
+import sys
+
+import click
+
+from mirrorbot.cli.common import (
+    config_option,
+    inheriting_group,
+    json_option,
+    names_argument,
+    print_json,
+    print_table,
+    say,
+)
+from mirrorbot.cli.syncing import sync
+from mirrorbot.config import load_config
+from mirrorbot.logs import printable
+from mirrorbot.pipeline import holds
+from mirrorbot.pipeline.status import timestamp
+from mirrorbot.text import count
+
+log = logging.getLogger(__name__)
+kept = inheriting_group("kept", "Old tips saved from force pushes and deletions.")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--ref", help="Only this protected ref.")
+@config_option
+@click.pass_context
+def accept(context: click.Context, name: str, ref: str | None, config_file: str | None) -> None:
+    """Apply the changes that a guard holds, and sync."""
+    for hold in holds.accept(load_config(config_file), name, ref):
+        say(f"accepted: {holds.held_change(hold)}")
+    context.invoke(sync, names=(name,), config_file=config_file)
+
+
+@click.command()
+@names_argument
+@config_option
+def maintain(names: tuple[str, ...], config_file: str | None) -> None:
+    """Check, expire kept tips and repack, now."""
+    config = load_config(config_file)
+    from mirrorbot.pipeline import once
+
+    results = once.maintain(config, names)
+    for result in results:
+        if not config.mirror_path(result.name).exists():
+            say(f"{result.name}: no mirror yet")
+        elif result.ok:
+            say(f"{result.name}: checked and repacked; {count(result.expired, 'kept tip')} expired")
+    sys.exit(not all(result.ok for result in results))
+
+
+@kept.command("list")
+@names_argument
+@json_option
+@config_option
+def list_kept(names: tuple[str, ...], as_json: bool, config_file: str | None) -> None:
+    """List the kept tips, oldest first."""
+    config = load_config(config_file)
+    from mirrorbot.mirror.kept import kept_tips
+    from mirrorbot.mirror.local import Mirror
+
+    rows = [
+        {
+            "repo": repo.name,
+            "tip": each.tip,
+            "was": printable(each.was),
+            "kept": timestamp(each.time),
+            "expires": timestamp(each.time + repo.keep_for),
+            "ref": printable(each.ref),
+        }
+        for repo in config.select(names)
+        if (mirror := Mirror(config.mirror_path(repo.name))).exists()
+        for each in kept_tips(mirror.open().refs())
+    ]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        columns = ("repo", "tip", "expires", "ref")
+        print_table(
+            ["Repository", "Tip", "Expires", "Kept as"], ([r[c] for c in columns] for r in rows)
+        )
+    else:
+        say("No old tips are kept.")
+
+
+@kept.command()
+@click.argument("name")
+@click.argument("tips", metavar="KEPT_REF_OR_COMMIT...", nargs=-1, required=True)
+@config_option
+def drop(name: str, tips: tuple[str, ...], config_file: str | None) -> None:
+    """Destroy kept tips, their objects and their stored mail.
+
+    A commit id stands for every kept tip that has the commit.
+    """
+    config = load_config(config_file)
+    from mirrorbot.pipeline.purge import drop_kept
+
+    purged = drop_kept(config, name, tips)
+    for each in purged.tips:
+        say(f"dropped {each.ref}")
+    say(f"{count(purged.commits, 'commit')} pruned, {count(purged.mails, 'stored mail')} purged")
+    for wanted in purged.still_reachable:
+        log.error("%s is still in the mirror, since another ref or kept tip has it", wanted)
+    sys.exit(bool(purged.still_reachable))

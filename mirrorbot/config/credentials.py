@@ -1,0 +1,63 @@
+"""`[[credential]]`: how to reach the git servers under one URL prefix."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from mirrorbot.config.secrets import check_one_source, read_secret
+from mirrorbot.config.values import Table
+from mirrorbot.errors import ConfigError
+from mirrorbot.urls import GitUrl
+
+_KEYS_BY_SCHEME = {
+    "http": ("password_file", "password_env"),  # libgit2 passes by the proxy for http://
+    "https": ("password_file", "password_env", "ca_file", "proxy"),
+    "ssh": ("ssh_key", "passphrase_file", "passphrase_env", "known_hosts"),
+}
+
+
+class Credential(Table, frozen=True, kw_only=True):
+    url: GitUrl
+    username: str | None = None
+    password_file: Path | None = None
+    password_env: str | None = None
+    ca_file: Path | None = None
+    proxy: GitUrl | None = None
+    ssh_key: Path | None = None
+    passphrase_file: Path | None = None
+    passphrase_env: str | None = None
+    known_hosts: Path | None = None
+
+    def __post_init__(self) -> None:
+        check_one_source("password", self.password_file, self.password_env)
+        check_one_source("passphrase", self.passphrase_file, self.passphrase_env)
+        if self.url.scheme not in _KEYS_BY_SCHEME:
+            raise ValueError('url must start like "https://host/", "ssh://host/" or "git@host:"')
+        for key in _KEYS_BY_SCHEME["https"] + _KEYS_BY_SCHEME["ssh"]:
+            if getattr(self, key) and key not in _KEYS_BY_SCHEME[self.url.scheme]:
+                raise ValueError(f"{key} has no effect on {self.url.scheme}:// URLs; remove it")
+        if self.proxy and self.proxy.scheme not in ("http", "https"):
+            raise ValueError('proxy must be a URL like "http://proxy.example.org:3128"')
+
+    @property
+    def logs_in(self) -> bool:
+        return self.url.scheme == "ssh" or bool(self.password_file or self.password_env)
+
+    def password(self) -> str | None:
+        return read_secret("password", self.password_file, self.password_env)
+
+    def passphrase(self) -> str | None:
+        return read_secret("passphrase", self.passphrase_file, self.passphrase_env)
+
+    def readable_key(self) -> Path | None:
+        try:
+            if self.ssh_key and b"PRIVATE KEY" not in self.ssh_key.read_bytes():
+                raise ConfigError(f"ssh_key: {self.ssh_key} is not a private key")
+        except OSError as error:
+            raise ConfigError(f"ssh_key: cannot read {self.ssh_key}: {error.strerror}") from None
+        return self.ssh_key
+
+
+def credential_for(credentials: Iterable[Credential], url: GitUrl) -> Credential | None:
+    """The longest matching prefix wins."""
+    matching = [credential for credential in credentials if url.is_under(credential.url)]
+    return max(matching, key=lambda credential: len(credential.url.parts), default=None)

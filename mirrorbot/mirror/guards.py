@@ -1,0 +1,73 @@
+"""Holds back what looks like an accident upstream, until the operator accepts it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mirrorbot.changes.graph import Graph
+from mirrorbot.globs import matcher
+from mirrorbot.mirror.plan import loses_history
+from mirrorbot.model import Hold, Refs, RefUpdate
+
+FEW_DELETIONS = 10
+
+
+def hold_everything(followed: Refs, target: Refs, earlier: Mapping[str, Hold]) -> list[Hold]:
+    """A hold for each deleted ref, if so many would go that nothing at all may change."""
+    gone = followed.keys() - target.keys()
+    if target and (len(gone) <= FEW_DELETIONS or 2 * len(gone) <= len(followed)):
+        return []
+    holds = [
+        Hold(ref, "mass-deletion" if target else "emptied", followed[ref], None)
+        for ref in sorted(gone)
+    ]
+    holds = [
+        replace(hold, since=old.since, accepted=old.accepted)
+        if (old := earlier.get(hold.ref)) and not old.new and old.reason != "protected"
+        else hold
+        for hold in holds
+    ]
+    return [] if all(hold.accepted for hold in holds) else holds
+
+
+def hold_protected(
+    graph: Graph, protect: tuple[str, ...], current: Refs, target: Refs, earlier: Mapping[str, Hold]
+) -> list[Hold]:
+    is_protected = matcher(protect)
+    holds = []
+    for ref, tip in current.items() if protect else ():
+        new = target.get(ref)
+        if (
+            new == tip
+            or not is_protected(ref)
+            or not loses_history(graph, RefUpdate(ref, tip, new))
+        ):
+            continue
+        old = earlier.get(ref)
+        if not old or not _follows(graph, old, new):
+            holds.append(Hold(ref, "protected", tip, new))
+        elif not old.accepted:
+            holds.append(replace(old, reason="protected", new=new))
+    return holds
+
+
+def _follows(graph: Graph, hold: Hold, new: str | None) -> bool:
+    """Whether upstream still shows the held change, or a fast-forward of it."""
+    if hold.new == new:
+        return True
+    if not hold.new or hold.new not in graph.objects:
+        return False
+    return not loses_history(graph, RefUpdate(hold.ref, hold.new, new))
+
+
+def without(holds: list[Hold], target: Refs) -> Refs:
+    """The target with held refs as they were, less any new ref whose name collides with one."""
+    if not holds:
+        return target
+    held = {hold.ref: hold.old for hold in holds}
+    inside = tuple(f"{ref}/" for ref in held)
+    around = {ref[:end] for ref in held for end, character in enumerate(ref) if character == "/"}
+    return held | {
+        ref: tip
+        for ref, tip in target.items()
+        if ref not in held and ref not in around and not ref.startswith(inside)
+    }

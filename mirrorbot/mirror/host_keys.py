@@ -1,0 +1,81 @@
+"""Picks one host's keys out of OpenSSH's known_hosts files.
+
+libgit2 reads one fixed file and fails on any line that it cannot parse, so it is given a file
+with nothing but these keys.
+"""
+
+import base64
+import binascii
+import hmac
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from mirrorbot.errors import RemoteError
+from mirrorbot.globs import matcher
+from mirrorbot.urls import GitUrl
+
+_KEY_TYPES = ("ssh-ed25519", "ssh-rsa", *(f"ecdsa-sha2-nistp{bits}" for bits in (256, 384, 521)))
+
+
+class HostKeys:
+    def __init__(self, url: GitUrl, file: Path | None) -> None:
+        self._url = url
+        self._name = url.host if url.port == 22 else f"[{url.host}]:{url.port}"
+        self._file = file or Path(os.path.expanduser("~/.ssh/known_hosts"))
+        files = [file] if file else [self._file, Path("/etc/ssh/ssh_known_hosts")]
+        entries = [entry for each in files for entry in _entries(each)]
+        revoked = {key for marker, _, key in entries if marker == "@revoked"}
+        self._keys = [
+            key
+            for marker, hosts, key in entries
+            if not marker and key not in revoked and _matches(hosts, self._name)
+        ]
+
+    def write(self, home: Path) -> Path:
+        file = home / ".ssh" / "known_hosts"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("".join(f"{self._name} {key}\n" for key in self._keys))
+        return file
+
+    def refusal(self) -> RemoteError:
+        if self._keys:
+            return RemoteError(
+                f"the host key differs from the one in {self._file}. Someone may be in between; "
+                f"if the host's owner confirms a new key, replace the entry for {self._name}"
+            )
+        return RemoteError(
+            "the host key is unknown. Check it with the host's owner, then add it: "
+            f"ssh-keyscan -p {self._url.port} {self._url.host} >> {self._file}"
+        )
+
+
+def _entries(file: Path) -> Iterator[tuple[str, str, str]]:
+    """Marker, host patterns, and key with its type."""
+    try:
+        text = file.read_text("utf-8-sig", "replace")
+    except FileNotFoundError:
+        return
+    for line in text.splitlines():
+        words = line.split()
+        marker = words.pop(0) if words and words[0].startswith(("@", "#")) else ""
+        if len(words) >= 3 and words[1] in _KEY_TYPES and _decoded(words[2]):
+            yield marker, words[0], f"{words[1]} {words[2]}"
+
+
+def _decoded(text: str) -> bytes:
+    try:
+        return base64.b64decode(text, validate=True)
+    except (binascii.Error, ValueError):
+        return b""
+
+
+def _matches(hosts: str, name: str) -> bool:
+    if hosts.startswith("|1|"):
+        salt, _, digest = hosts[3:].partition("|")
+        return hmac.digest(_decoded(salt), name.encode(), "sha1") == _decoded(digest)
+    patterns = sorted(hosts.lower().split(","), key=lambda pattern: pattern.startswith("!"))
+    if not any(wildcard in hosts for wildcard in "*?!"):
+        return name in patterns
+    literal_brackets = (pattern.replace("[", r"\[").replace("]", r"\]") for pattern in patterns)
+    return not patterns[0].startswith("!") and bool(matcher(tuple(literal_brackets))(name))

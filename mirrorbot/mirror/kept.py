@@ -1,0 +1,39 @@
+"""Old tips, saved as `refs/mirrorbot/kept/<time>-<tag>/<the ref, less "refs/">`."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from mirrorbot.mirror.local import OWN_REFS
+from mirrorbot.model import Refs
+
+KEPT = OWN_REFS + "kept/"
+_TIME = "%Y%m%d-%H%M%S"
+_NAME = re.compile(rf"{KEPT}(\d{{8}}-\d{{6}})-\w+/(.*)")
+
+
+@dataclass(frozen=True, slots=True)
+class KeptTip:
+    ref: str
+    tip: str
+    was: str  # the ref that had it
+    time: float
+
+
+def new_folder(now: float) -> str:
+    """One for each sync, so that `a` and `a/b` from different syncs never collide."""
+    return f"{KEPT}{datetime.fromtimestamp(now, UTC):{_TIME}}-{secrets.token_hex(2)}/"
+
+
+def kept_tips(refs: Refs) -> list[KeptTip]:
+    """Oldest first."""
+    return [
+        KeptTip(ref, refs[ref], f"refs/{name[2]}", _seconds(name[1]))
+        for ref in sorted(refs)
+        if (name := _NAME.fullmatch(ref))
+    ]
+
+
+def _seconds(text: str) -> float:
+    return datetime.strptime(text, _TIME).replace(tzinfo=UTC).timestamp()

@@ -1,0 +1,56 @@
+"""Mail to the operator."""
+
+from collections.abc import Mapping
+
+from mirrorbot.config import Config, Repo
+from mirrorbot.mail.writer import Content, Draft, Writer
+from mirrorbot.pipeline.holds import accept_command, held_change, hold_cause
+from mirrorbot.store import holds, outbox, repos
+from mirrorbot.store.database import Database, transaction
+
+_REPEAT_AFTER = 86400
+_LISTED = 50
+
+
+def queue_alert(
+    config: Config,
+    db: Database,
+    repo: Repo,
+    *,
+    kind: str,
+    subject: str,
+    variables: Mapping[str, object],
+    now: float,
+) -> None:
+    common = {"repo": repo.name, "upstream": repo.upstream.clean}
+    draft = Draft(
+        f"{kind}.txt",
+        f"[mirrorbot] {repo.name} {subject}",
+        lambda room: Content({**common, **variables}),
+        {"X-Git-Repo": repo.name, "X-Mirrorbot-Alert": kind},
+    )
+    outbox.add(db, None, [Writer(config, config.mail.admin, repo.max_mail_size).write(draft)], now)
+
+
+def alert_holds(config: Config, db: Database, now: float) -> None:
+    """Once for each new hold, and daily while it lasts."""
+    if not config.mail.admin or not holds.by_repo(db):
+        return
+    with transaction(db, durable=True):
+        records, by_repo = repos.by_name(db), holds.by_repo(db)
+        for repo in config.repos:
+            record = records.get(repo.name)
+            held = by_repo.get(record.id, []) if record else []
+            waiting = [hold for hold in held if not hold.accepted]
+            if record and any((hold.alerted or 0) <= now - _REPEAT_AFTER for hold in waiting):
+                variables = {
+                    "cause": hold_cause(held),
+                    "whole": held[0].reason != "protected",
+                    "changes": [held_change(hold) for hold in held[:_LISTED]],
+                    "total": len(held),
+                    "command": accept_command(repo.name),
+                }
+                queue_alert(
+                    config, db, repo, kind="held", subject="is held", variables=variables, now=now
+                )
+                holds.note_alert(db, record.id, now)

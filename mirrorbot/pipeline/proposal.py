@@ -1,0 +1,66 @@
+"""The first half of a sync, which changes nothing: guard, fetch, guard again, plan."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mirrorbot.changes.graph import Graph
+from mirrorbot.config import Repo
+from mirrorbot.mirror import guards
+from mirrorbot.mirror.local import Mirror
+from mirrorbot.mirror.plan import plan, selected, unusable_names
+from mirrorbot.mirror.upstream import Upstream
+from mirrorbot.model import Batch, Hold, Refs
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    batch: Batch | None  # None: everything is held
+    holds: list[Hold]
+    packs: list[Path] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def mirror_refs(mirror: Mirror, repo: Repo, known: Refs) -> Refs:
+    """The refs in the mirror that are ours to move, less any whose object is gone."""
+    if not mirror.exists():
+        return {}
+    objects = mirror.open()
+    refs = objects.refs()
+    ours = selected(refs, repo.refs) | {ref: refs[ref] for ref in known if ref in refs}
+    return {ref: tip for ref, tip in ours.items() if tip in objects}
+
+
+def propose(
+    upstream: Upstream,
+    repo: Repo,
+    known_patterns: tuple[str, ...] | None,
+    known: Refs,
+    current: Refs,
+    earlier: Mapping[str, Hold],
+) -> Proposal:
+    """`known` are the ledger's refs, and `current` the mirror's."""
+    target = selected(upstream.listing.refs, repo.refs)
+    unusable = unusable_names(target, current)
+    for ref in unusable:
+        del target[ref]
+    followed = known if current is known else known | current
+    if known_patterns != repo.refs:
+        followed = selected(followed, repo.refs)
+    if holds := guards.hold_everything(followed, target, earlier):
+        return Proposal(None, holds)
+    packs = upstream.fetch(target, current)
+    graph = Graph(upstream.objects)
+    holds = guards.hold_protected(graph, repo.protect, followed, target, earlier)
+    batch = plan(
+        graph,
+        target=replace(upstream.listing, refs=guards.without(holds, target)),
+        patterns=tuple(repo.refs),
+        current=current,
+        ledger=known,
+        ledger_patterns=known_patterns,
+        now=time.time(),
+    )
+    warnings = [f"not mirrored, as git cannot store its name: {ref[:200]}" for ref in unusable]
+    return Proposal(batch, holds, packs, warnings)

@@ -1,0 +1,110 @@
+"""`kept drop`: removes old tips at once, with all that we stored of them."""
+
+import re
+from dataclasses import dataclass
+
+from mirrorbot.changes.graph import Graph
+from mirrorbot.config import Config
+from mirrorbot.errors import UsageError
+from mirrorbot.mail import wire
+from mirrorbot.mirror import lfs, upkeep
+from mirrorbot.mirror.kept import KEPT, KeptTip, kept_tips
+from mirrorbot.mirror.local import Mirror
+from mirrorbot.model import Refs
+from mirrorbot.pipeline.maintenance import changing, forget
+from mirrorbot.pipeline.ranges import resolve
+from mirrorbot.store import outbox, repos
+from mirrorbot.store.database import Database, erase_free_space, opened, transaction
+from mirrorbot.store.ledger import Ledger
+
+_SHOWN = re.compile(rb"(?m)^X-Git-(?:Rev|Newrev): ([0-9a-f]{40})$")
+_ROW = re.compile(rb"(?m)^( {1,6}(?:from|at|was|new|add|discard|omit) ([0-9a-f]{4,40}) ).*")
+
+
+@dataclass(frozen=True, slots=True)
+class Purged:
+    tips: list[KeptTip]
+    commits: int
+    mails: int
+    still_reachable: list[str]  # of those asked for
+
+
+def drop_kept(config: Config, name: str, wanted: tuple[str, ...]) -> Purged:
+    """Each of `wanted` is a kept ref, or an id that stands for all kept tips that have it."""
+    config.select([name])
+    if not Mirror(config.mirror_path(name)).exists():
+        raise UsageError(f"{name} has no mirror")
+    with opened(config.data_dir) as db, changing(config, db, name) as mirror:
+        record = repos.find(db, name)
+        if record and Ledger(db, record.id).read_journal():
+            raise UsageError(f"a sync of {name} was interrupted; run `mirrorbot sync` first")
+        graph = Graph(mirror.open())
+        refs = graph.objects.refs()
+        asked = {each: _target(graph, refs, each) for each in wanted}
+        doomed = list(
+            dict.fromkeys(k for each in wanted for k in _holding(graph, refs, each, asked[each]))
+        )
+        names = {kept.ref for kept in doomed}
+        staying = {tip for ref, tip in refs.items() if ref not in names}
+        tips = {kept.tip for kept in doomed}
+        commits = graph.only_in(graph.commits_of(tips), graph.commits_of(staying))
+        gone = commits | {tip for tip in tips - staying if graph.peel(tip) != tip}
+        # The refs go last, so that the command can be run again after a crash.
+        mails = _purge_mail(db, record.id, gone) if record else 0
+        erase_free_space(db)
+        if (mirror.path / "lfs").exists():
+            needed = lfs.pointers(graph.objects, staying, [])
+            for lfs_id in lfs.pointers(graph.objects, tips, staying).keys() - needed.keys():
+                lfs.stored_at(mirror, lfs_id).unlink(missing_ok=True)
+        forget(mirror, doomed)
+        upkeep.prune(mirror)
+        left = mirror.open()
+        return Purged(doomed, len(commits), mails, [each for each in wanted if asked[each] in left])
+
+
+def _target(graph: Graph, refs: Refs, wanted: str) -> str:
+    if wanted.startswith(KEPT) and wanted in refs:
+        return refs[wanted]
+    if re.fullmatch("[0-9a-f]{4,40}", wanted) and (found := resolve(graph.objects, wanted)):
+        return found
+    raise UsageError(f"{wanted} is neither a kept ref nor a commit id; see `mirrorbot kept list`")
+
+
+def _holding(graph: Graph, refs: Refs, wanted: str, target: str) -> list[KeptTip]:
+    def holds(kept: KeptTip) -> bool:
+        if wanted in refs:
+            return kept.ref == wanted
+        tip = graph.peel(kept.tip)
+        return kept.tip == target or bool(
+            tip and graph.peel(target) == target and graph.is_ancestor(target, tip)
+        )
+
+    if not (found := list(filter(holds, kept_tips(refs)))):
+        raise UsageError(f"no kept tip has {wanted}; remove it upstream and sync first")
+    return found
+
+
+def _purge_mail(db: Database, repo_id: int, gone: set[str]) -> int:
+    """Delete mail that shows these objects. Mail that only lists one loses that row's subject."""
+    starts = {object_id[:length] for object_id in gone for length in range(4, 41)}
+
+    def blanked(data: bytes) -> bytes:
+        return wire.edit_body(
+            data,
+            lambda body: _ROW.sub(
+                lambda row: row[1] + b" (purged)" if row[2].decode() in starts else row[0], body
+            ),
+        )
+
+    deleted = []
+    with transaction(db, durable=True):
+        for mail_id in outbox.of_repo(db, repo_id):
+            data, short = outbox.content(db, mail_id) or (b"", None)
+            if gone.intersection(
+                found.decode() for found in _SHOWN.findall(data.partition(b"\n\n")[0])
+            ):
+                deleted.append(mail_id)
+            elif (edited := blanked(data)) != data:
+                outbox.replace_content(db, mail_id, edited, short and blanked(short))
+        outbox.drop(db, deleted)
+    return len(deleted)

@@ -1,0 +1,58 @@
+"""What a job in a worker hands back. A job reports its failure and does not raise it."""
+
+import logging
+import sqlite3
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pygit2
+
+from mirrorbot.errors import MirrorbotError
+from mirrorbot.logs import printable
+from mirrorbot.model import Mail
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class RepoResult:
+    name: str
+    error: str | None = None
+    held: str | None = None  # what is held, and why
+    downstream: str | None = None  # set if this is about a push to that URL
+    first_sync: bool = False
+    left_to_another: bool = False  # another process was already waiting to do it
+    worker_lost: bool = False  # killed at its deadline, or by the system
+    upkeep_due: bool = False
+    updates: int = 0
+    mails: int = 0
+    expired: int = 0  # kept tips
+    warnings: list[str] = field(default_factory=list)
+    previews: list[Mail] = field(default_factory=list)  # the mail of a dry run
+
+    @property
+    def ok(self) -> bool:
+        return not self.error and not self.held
+
+    def log(self) -> None:
+        about = {"repo": self.name}
+        for warning in self.warnings:
+            log.warning("%s: %s", self.name, warning, extra=about | {"event": "warning"})
+        if self.held:
+            log.error("%s: %s", self.name, self.held, extra=about | {"event": "held"})
+        if self.error:
+            log.error("%s: %s", self.name, self.error, extra=about | {"event": "failed"})
+
+
+@contextmanager
+def reporting(result: RepoResult) -> Iterator[None]:
+    try:
+        yield
+    except (MirrorbotError, OSError, sqlite3.Error, pygit2.GitError) as error:
+        result.error = printable(error)
+    except Exception as error:  # a bug, which must not stop the other repositories
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        result.error = printable(f"{error!r} in {Path(place.filename).name}:{place.lineno}")

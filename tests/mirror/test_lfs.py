@@ -1,0 +1,111 @@
+"""Git LFS, with the real git-lfs and a small server for its batch API."""
+
+import hashlib
+import json
+
+import pytest
+
+from tests.support import program
+from tests.support.http import GitHandler, git_http
+
+ATTRIBUTES = {"art/.gitattributes": "*.bin filter=lfs diff=lfs -text\n"}
+
+
+class LfsHandler(GitHandler):
+    def answer(self, body):
+        repo, marker, rest = self.path.partition("/info/lfs/")
+        if not marker:
+            return super().answer(body)
+        stored = self.server.stored.setdefault(repo, {})
+        if self.command == "PUT":
+            stored[rest] = body
+            return self.reply(200)
+        if self.command == "GET":
+            return self.reply(200, stored[rest])
+        request = json.loads(body)
+        for each in request["objects"]:
+            if (each["oid"] in stored) == (request["operation"] == "download"):
+                each["actions"] = {
+                    request["operation"]: {"href": f"{self.server.url}{repo}{marker}{each['oid']}"}
+                }
+            elif request["operation"] == "download":
+                each["error"] = {"code": 404, "message": "Object does not exist"}
+        reply = json.dumps({"objects": request["objects"]}).encode()
+        return self.reply(200, reply, {"Content-Type": "application/vnd.git-lfs+json"})
+
+
+def add_lfs_file(upstream, content):
+    lfs_id = hashlib.sha256(content).hexdigest()
+    pointer = (
+        f"version https://git-lfs.github.com/spec/v1\noid sha256:{lfs_id}\nsize {len(content)}\n"
+    )
+    # A commit must not be able to choose the server.
+    upstream.commit(
+        files=ATTRIBUTES | {"art/a.bin": pointer, ".lfsconfig": "[lfs]\nurl = file:///nowhere\n"}
+    )
+    return {lfs_id: content}
+
+
+def mirrored(bot):
+    return {f.name: f.read_bytes() for f in bot.mirror().path.glob("lfs/objects/*/*/*")}
+
+
+def test_status_says_when_lfs_is_used_but_off(bot, upstream):
+    add_lfs_file(upstream, b"picture")
+    bot.sync()
+    assert "set lfs = true" in bot.repo_status()["warnings"][0]
+    upstream.commit(files=dict.fromkeys(ATTRIBUTES))
+    bot.sync()
+    assert bot.repo_status()["warnings"] == []
+
+
+@pytest.fixture
+def lfs_server(new_bot, upstream, certificate, monkeypatch):
+    program("git-lfs")
+    monkeypatch.setenv("TOKEN", "t0ken")
+    with git_http(
+        upstream.path.parent, login="git:t0ken", tls=certificate[1], handler=LfsHandler
+    ) as server:
+        server.stored = {"/project.git": {}}
+        new_bot.repo["upstream"] = f"{server.url}/project"
+        new_bot.tables["credential"] = [
+            {"url": server.url, "password_env": "TOKEN", "ca_file": certificate[0]}
+        ]
+        yield server
+
+
+def test_objects_move_before_refs_both_ways(new_bot, upstream, make_repo, lfs_server):
+    source, copy = lfs_server.stored["/project.git"], make_repo("copy")
+    source |= add_lfs_file(upstream, b"first") | add_lfs_file(upstream, b"second")
+    new_bot.sync()
+    assert mirrored(new_bot) == {}
+    new_bot.repo.update({"lfs": True, "push_to": f"{lfs_server.url}/copy.git"})
+    new_bot.sync()
+    assert mirrored(new_bot) == lfs_server.stored["/copy.git"] == source
+    before = upstream.refs()
+    late = add_lfs_file(upstream, b"third")
+    assert "LFS objects could not be moved" in new_bot.sync(status=1).err
+    assert new_bot.mirror().refs() == copy.refs() == before
+    source |= late
+    new_bot.sync()
+    assert lfs_server.stored["/copy.git"] == source
+    assert copy.refs() == upstream.refs()
+
+    leak = upstream.refs()["refs/heads/main"]
+    upstream.set_many(before)
+    new_bot.sync()
+    new_bot.run("kept", "drop", "project", leak)
+    assert set(mirrored(new_bot).values()) == {b"first", b"second"}
+
+
+def test_local_paths(new_bot, upstream, make_repo):
+    program("git-lfs")
+    ((lfs_id, content),) = add_lfs_file(upstream, b"local").items()
+    place = f"lfs/objects/{lfs_id[:2]}/{lfs_id[2:4]}/{lfs_id}"
+    (upstream.path / place).parent.mkdir(parents=True)
+    (upstream.path / place).write_bytes(content)
+    copy = make_repo("copy")
+    new_bot.repo.update({"upstream": upstream.path, "lfs": True, "push_to": copy.path})
+    new_bot.sync()
+    assert (copy.path / place).read_bytes() == content
+    assert copy.refs() == upstream.refs()
