@@ -3,7 +3,7 @@
 import fcntl
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,22 +31,26 @@ def lock(data_dir: Path, name: str) -> Iterator[None]:
 
 
 @contextmanager
+def try_lock(data_dir: Path, name: str) -> Iterator[bool]:
+    """Yields whether the lock was free, and so is ours now."""
+    with _open(data_dir, name) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            ours = True
+        except BlockingIOError:
+            ours = False
+        yield ours
+
+
+@contextmanager
 def take_turn(data_dir: Path, name: str) -> Iterator[bool]:
     """Wait for the lock and yield True, unless another process waits for it already.
 
     That process has yet to start, so it will do all that this one would. Runs from cron
     therefore do not pile up behind a slow one.
     """
-    with _open(data_dir, f"{name}\0queue") as queue:
-        try:
-            fcntl.flock(queue, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            someone_waits = True
-        else:
-            someone_waits = False
-        if someone_waits:
-            yield False
-            return
-        with lock(data_dir, name):
-            fcntl.flock(queue, fcntl.LOCK_UN)
-            yield True
+    with ExitStack() as held:
+        with try_lock(data_dir, f"{name}\0queue") as first_in_line:
+            if first_in_line:
+                held.enter_context(lock(data_dir, name))
+        yield first_in_line

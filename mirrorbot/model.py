@@ -32,6 +32,8 @@ class RefUpdate:
     old: str | None
     new: str | None
     kept: str | None = None  # the ref that saves the old tip
+    pusher: str | None = None  # as a webhook reported
+    number: int | None = None  # in the repository's push log
 
 
 def updates_between(before: Refs, after: Refs) -> list[RefUpdate]:
@@ -58,7 +60,7 @@ class Batch:
     head: str | None
     patterns: tuple[str, ...]  # the `refs` setting that it was planned under
     moves: tuple[RefUpdate, ...]  # for the mirror
-    announced: tuple[RefUpdate, ...]  # for the ledger and the readers
+    announced: tuple[RefUpdate, ...]  # for the ledger and the readers; a ref may have several
     silent: tuple[RefUpdate, ...]  # for the ledger alone
 
 
@@ -177,4 +179,19 @@ class Mail:
     recipients: tuple[str, ...]  # none: it goes to the Maildir
     data: bytes
     short_data: bytes | None = None  # for a server that refuses the size of `data`
-    ref: str | None = None
+    pushes: tuple[int, ...] = ()  # the numbers of those that it tells of
+
+
+@dataclass(frozen=True, slots=True)
+class ListedRepo:
+    """A repository as a forge lists it. Stored as JSON, so a new field needs a default."""
+
+    id: int
+    path: str  # with its owner
+    clone_url: str
+    ssh_url: str | None
+    web_url: str | None
+    private: bool
+    fork: bool
+    archived: bool
+    created: float

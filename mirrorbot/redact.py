@@ -19,6 +19,6 @@ def remember(secret: str) -> str:
 
 def redact(text: str) -> str:
     text = _URL_USERINFO.sub(lambda found: found[1] or f"{found[2]}@", text)
-    for secret in sorted(_secrets, key=len, reverse=True):
+    for secret in sorted(_secrets.copy(), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text

@@ -33,6 +33,12 @@ class GitUrl:
     def __str__(self) -> str:
         return self.clean
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, GitUrl) and self.clean == other.clean
+
+    def __hash__(self) -> int:
+        return hash(self.clean)
+
     def __repr__(self) -> str:
         return f"GitUrl({self.clean!r})"
 
@@ -72,12 +78,16 @@ class GitUrl:
         return same_server and self.parts[: len(prefix.parts)] == prefix.parts
 
 
-def parse_url(text: str) -> GitUrl:
+def parse_url(text: str, *, remember_secrets: bool = True) -> GitUrl:
     """Raises ValueError, with a message that does not repeat the URL and its secrets."""
     if not text or re.search(r"[\x00-\x1f\x7f]", text):
         raise ValueError("must be a URL or a path, on one line")
     if "://" in text:
-        return _parse_with_scheme(text)
+        url = _parse_with_scheme(text)
+        # Over HTTP a lone user name is often a token.
+        if remember_secrets and url.scheme != "ssh" and (secret := url.password or url.username):
+            remember(secret)
+        return url
     if text.startswith("-"):
         raise ValueError("must not start with a dash")
     if scp := _SCP_STYLE.fullmatch(text):
@@ -105,13 +115,10 @@ def _parse_with_scheme(text: str) -> GitUrl:
     if parts.query:
         raise ValueError("must not have a query (the part from ? on)")
     username = unquote(parts.username) if parts.username else None
-    password = remember(unquote(parts.password)) if parts.password else None
+    password = unquote(parts.password) if parts.password else None
     address = parts.netloc.rpartition("@")[2]
-    # Over HTTP a lone user name is often a token; over SSH it is part of the address.
     if parts.scheme == "ssh" and username:
         address = f"{parts.username}@{address}"
-    elif username and not password:
-        remember(username)
     clean = f"{parts.scheme}://{address}{parts.path}"
     port = port or DEFAULT_PORTS[parts.scheme]
     return GitUrl(

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import free_port, is_listening, wait_for
 from tests.support.bot import LIST, Bot
+from tests.support.daemon import Daemon
 from tests.support.mail import MailServer
 from tests.support.repos import GitRepo
 
@@ -125,3 +126,13 @@ def mailed(bot, smtp):
         return smtp.take()
 
     return sync
+
+
+@pytest.fixture
+def daemon(new_bot):
+    """Configured with a webhook for each forge, and not started yet."""
+    daemon = Daemon(new_bot)
+    yield daemon
+    if daemon.process:
+        daemon.process.kill()
+        daemon.process.wait()

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 import mirrorbot
-from mirrorbot.config import schema
+from mirrorbot.config.repos import RepoSettings
 from mirrorbot.config.values import Table
 
 ROOT = Path(__file__).parent.parent
@@ -41,7 +41,7 @@ def test_sample_config_is_valid():
 
 
 def test_every_config_key_is_documented():
-    tables = [*Table.__subclasses__(), *schema.RepoSettings.__subclasses__()]
+    tables = [*Table.__subclasses__(), *RepoSettings.__subclasses__()]
     keys = {field.encode_name for table in tables for field in msgspec.structs.fields(table)}
     documented = re.findall(r"`\[*(\w+)\]*`", (ROOT / "docs/configuration.md").read_text())
     assert keys - set(documented) == set()

@@ -25,14 +25,20 @@ def describe(
     graph: Graph, known: Refs, updates: Iterable[RefUpdate], default_branch: str | None
 ) -> list[Push]:
     """The pushes in the order of their mail. `known` are the refs before the updates."""
-    ordered = sorted(
-        (update for update in updates if is_announced(update.ref)),
-        key=lambda update: (_turn(update), update.ref != default_branch, update.ref),
-    )
-    if not ordered:
+    if not (ordered := in_mail_order(updates, default_branch)):
         return []
     labeller = _Labeller(graph, known, ordered)
     return [labeller.push(update) for update in ordered]
+
+
+def in_mail_order(updates: Iterable[RefUpdate], default_branch: str | None) -> list[RefUpdate]:
+    """Those of branches and tags. Several updates of one ref stay together, and in order."""
+    by_ref: dict[str, list[RefUpdate]] = {}
+    for update in updates:
+        if is_announced(update.ref):
+            by_ref.setdefault(update.ref, []).append(update)
+    refs = sorted(by_ref, key=lambda ref: (_turn(by_ref[ref][0]), ref != default_branch, ref))
+    return [update for ref in refs for update in by_ref[ref]]
 
 
 def _turn(update: RefUpdate) -> int:
@@ -69,6 +75,8 @@ class _Labeller:
             forced = False
         self._unclaimed.difference_update(commit for label, commit in rows if label == "new")
         pusher = Pusher() if forced else self._infer_pusher(update, ref_type, rows)
+        if update.pusher:
+            pusher = Pusher(update.pusher, "reported")
         return Push(update, ref_type, tuple(rows), forced, pusher)
 
     def _ref_type(self, update: RefUpdate) -> RefType:

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from mirrorbot.cli import history, outbox, setup, status, syncing
+from mirrorbot.cli import daemon, history, outbox, setup, status, syncing
 from mirrorbot.errors import MirrorbotError
 from mirrorbot.logs import log_to_stderr, printable
 from mirrorbot.version import __version__
@@ -17,7 +17,7 @@ from mirrorbot.version import __version__
         *(setup.init, setup.check),
         *(syncing.sync, syncing.preview, syncing.resend),
         *(history.accept, history.kept, history.maintain),
-        *(status.status, outbox.outbox),
+        *(status.status, outbox.outbox, daemon.daemon),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -6,8 +6,11 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from mirrorbot.config import Config, load_config
 from mirrorbot.config.values import Addresses
 from mirrorbot.logs import printable
+from mirrorbot.pipeline.discovery import with_discovered
+from mirrorbot.store.database import opened
 
 config_option = click.option(
     "-c", "--config", "config_file", metavar="FILE", help="The config file."
@@ -21,6 +24,13 @@ def parse_addresses(_: click.Context, __: click.Parameter, values: tuple[str, ..
         return Addresses.parse(values)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def load_with_discovered(config_file: str | None) -> Config:
+    """The config, with the repositories that discovery has found so far."""
+    config = load_config(config_file)
+    with opened(config.data_dir, read_only=True) as db:
+        return with_discovered(config, db)
 
 
 def say(line: str) -> None:

@@ -9,13 +9,13 @@ from mirrorbot.cli.common import (
     config_option,
     inheriting_group,
     json_option,
+    load_with_discovered,
     names_argument,
     print_json,
     print_table,
     say,
 )
 from mirrorbot.cli.syncing import sync
-from mirrorbot.config import load_config
 from mirrorbot.logs import printable
 from mirrorbot.pipeline import holds
 from mirrorbot.pipeline.status import timestamp
@@ -32,7 +32,7 @@ kept = inheriting_group("kept", "Old tips saved from force pushes and deletions.
 @click.pass_context
 def accept(context: click.Context, name: str, ref: str | None, config_file: str | None) -> None:
     """Apply the changes that a guard holds, and sync."""
-    for hold in holds.accept(load_config(config_file), name, ref):
+    for hold in holds.accept(load_with_discovered(config_file), name, ref):
         say(f"accepted: {holds.held_change(hold)}")
     context.invoke(sync, names=(name,), config_file=config_file)
 
@@ -42,7 +42,7 @@ def accept(context: click.Context, name: str, ref: str | None, config_file: str 
 @config_option
 def maintain(names: tuple[str, ...], config_file: str | None) -> None:
     """Check, expire kept tips and repack, now."""
-    config = load_config(config_file)
+    config = load_with_discovered(config_file)
     from mirrorbot.pipeline import once
 
     results = once.maintain(config, names)
@@ -60,7 +60,7 @@ def maintain(names: tuple[str, ...], config_file: str | None) -> None:
 @config_option
 def list_kept(names: tuple[str, ...], as_json: bool, config_file: str | None) -> None:
     """List the kept tips, oldest first."""
-    config = load_config(config_file)
+    config = load_with_discovered(config_file)
     from mirrorbot.mirror.kept import kept_tips
     from mirrorbot.mirror.local import Mirror
 
@@ -97,7 +97,7 @@ def drop(name: str, tips: tuple[str, ...], config_file: str | None) -> None:
 
     A commit id stands for every kept tip that has the commit.
     """
-    config = load_config(config_file)
+    config = load_with_discovered(config_file)
     from mirrorbot.pipeline.purge import drop_kept
 
     purged = drop_kept(config, name, tips)

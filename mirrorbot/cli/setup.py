@@ -10,7 +10,8 @@ import click
 
 from mirrorbot.cli.common import config_option, parse_addresses, say
 from mirrorbot.config import find_config, load_config
-from mirrorbot.config.loading import FILE_NAME, folder_key, parse_config
+from mirrorbot.config.consistency import folder_key
+from mirrorbot.config.loading import FILE_NAME, parse_config
 from mirrorbot.config.values import Addresses
 from mirrorbot.errors import ConfigError, UsageError
 from mirrorbot.text import count

@@ -7,12 +7,12 @@ import click
 from mirrorbot.cli.common import (
     config_option,
     json_option,
+    load_with_discovered,
     names_argument,
     print_json,
     print_table,
     say,
 )
-from mirrorbot.config import load_config
 from mirrorbot.pipeline.status import read_status
 from mirrorbot.store.database import opened
 
@@ -23,7 +23,7 @@ from mirrorbot.store.database import opened
 @config_option
 def status(names: tuple[str, ...], as_json: bool, config_file: str | None) -> None:
     """Show how each repository and the outbox stand."""
-    config = load_config(config_file)
+    config = load_with_discovered(config_file)
     with opened(config.data_dir, read_only=True) as db:
         found = read_status(config, db, names)
     if as_json:
@@ -37,6 +37,9 @@ def status(names: tuple[str, ...], as_json: bool, config_file: str | None) -> No
     for repo in found.repos:
         for remark in filter(None, [repo.error, *repo.warnings]):
             say(f"{repo.name}: {remark}")
+    for source in found.discovery:
+        if source.error:
+            say(f"discovery of {source.owner}: {source.error}")
     for orphan in found.orphans:
         say(f"{orphan.name}: an orphan, no longer in the config; its mirror stays in {orphan.path}")
     say("Outbox: {waiting:,} waiting, {failed:,} failed".format_map(found.outbox))

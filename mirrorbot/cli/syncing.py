@@ -3,17 +3,20 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import click
 
-from mirrorbot.cli.common import config_option, names_argument, parse_addresses, print_mbox, say
+from mirrorbot.cli.common import (
+    config_option,
+    load_with_discovered,
+    names_argument,
+    parse_addresses,
+    print_mbox,
+    say,
+)
 from mirrorbot.config import find_config, load_config
 from mirrorbot.config.values import Addresses
 from mirrorbot.text import count
-
-if TYPE_CHECKING:
-    from mirrorbot.pipeline.results import RepoResult
 
 ref_option = click.option("--ref", help="The branch or tag. Default: the branch of HEAD.")
 
@@ -27,13 +30,13 @@ def sync(names: tuple[str, ...], dry_run: bool, config_file: str | None) -> None
     config = load_config(config_file)
     from mirrorbot.pipeline import once
 
-    with _progress_bar(len(config.select(names))) as advance:
-        report = once.sync(config, names, dry_run=dry_run, on_result=advance)
+    with _progress_bar() as advance:
+        report = once.sync(config, names, dry_run=dry_run, on_progress=advance)
     if dry_run:
         print_mbox(mail.data for result in report.repos for mail in result.previews)
     else:
         # A run with no news prints nothing, so that cron sends nothing.
-        for line in filter(None, map(_news, report.repos + report.afterwards)):
+        for line in filter(None, (result.news for result in report.repos + report.afterwards)):
             say(line)
         if sent := report.delivery.sent:
             where = "" if config.sends_mail else f" to {config.maildir_path}"
@@ -41,26 +44,8 @@ def sync(names: tuple[str, ...], dry_run: bool, config_file: str | None) -> None
     sys.exit(not report.ok)
 
 
-def _news(result: "RepoResult") -> str | None:
-    if result.left_to_another:
-        return f"{result.name}: left to another run, which is already waiting for it"
-    if result.first_sync and result.ok:
-        return (
-            f"{result.name}: mirrored {count(result.updates, 'ref')}; the first sync sends no mail"
-        )
-    if result.updates and result.downstream:
-        return f"{result.name}: {count(result.updates, 'ref')} pushed to {result.downstream}"
-    if result.expired:
-        return f"{result.name}: {count(result.expired, 'kept tip')} expired"
-    if result.updates:
-        return (
-            f"{result.name}: {count(result.updates, 'ref')} changed, {count(result.mails, 'mail')}"
-        )
-    return None
-
-
 @contextmanager
-def _progress_bar(total: int) -> Iterator[Callable[["RepoResult"], None] | None]:
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
@@ -71,14 +56,10 @@ def _progress_bar(total: int) -> Iterator[Callable[["RepoResult"], None] | None]
     with progress.Progress(
         "{task.description}", *columns, console=Console(stderr=True), transient=True
     ) as bar:
-        task = bar.add_task("Syncing", total=total)
-
-        def advance(_: "RepoResult") -> None:
-            bar.advance(task)
-            if bar.finished:
-                bar.update(task, description="Delivering")
-
-        yield advance
+        task = bar.add_task("Syncing", total=None)
+        yield lambda done, total: bar.update(
+            task, completed=done, total=total, description="Syncing" if done < total else "Sending"
+        )
 
 
 @click.command()
@@ -104,7 +85,9 @@ def preview(
 
     Give 0 as OLD for a created ref, and as NEW for a deleted one.
     """
-    config = load_config(config_file) if repo or find_config(config_file) else None
+    config = None
+    if repo or find_config(config_file):
+        config = (load_with_discovered if repo else load_config)(config_file)
     from mirrorbot import api
 
     print_mbox(
@@ -125,7 +108,7 @@ def resend(
     name: str, old: str, new: str, ref: str | None, to: Addresses, config_file: str | None
 ) -> None:
     """Queue the mail for a range again, with no cap on commit mails."""
-    config = load_config(config_file)
+    config = load_with_discovered(config_file)
     from mirrorbot.pipeline import ranges
 
     queued = ranges.resend(config, name, (old, new), ref, to)

@@ -1,6 +1,7 @@
 """The config file: its schema, and reading it."""
 
 from mirrorbot.config.loading import find_config, load_config
-from mirrorbot.config.schema import Config, Repo
+from mirrorbot.config.repos import Repo
+from mirrorbot.config.schema import Config
 
 __all__ = ["Config", "Repo", "find_config", "load_config"]

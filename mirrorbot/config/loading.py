@@ -1,24 +1,19 @@
-"""Finds and reads the config file, and checks what spans several tables."""
+"""Finds and reads the config file."""
 
 import os
 import tomllib
-import unicodedata
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
+from mirrorbot.config.consistency import check_whole
 from mirrorbot.config.credentials import Credential, credential_for
-from mirrorbot.config.schema import (
-    Config,
-    Maildir,
-    MailSettings,
-    Repo,
-    RepoSettings,
-    Sendmail,
-    Smtp,
-)
+from mirrorbot.config.mail import Maildir, MailSettings, Sendmail, Smtp
+from mirrorbot.config.repos import Discover, Repo, RepoSettings
+from mirrorbot.config.schema import Config
 from mirrorbot.config.secrets import read_text
+from mirrorbot.config.serving import DaemonSettings, Http, Webhook
 from mirrorbot.config.tables import TableReader
 from mirrorbot.config.values import Addresses, Table
 from mirrorbot.errors import ConfigError
@@ -30,8 +25,10 @@ _TABLES: dict[str, type[Table]] = {
     "sendmail": Sendmail,
     "maildir": Maildir,
     "defaults": RepoSettings,
+    "daemon": DaemonSettings,
+    "http": Http,
 }
-_LISTS: dict[str, type[Table]] = {"credential": Credential}
+_LISTS: dict[str, type[Table]] = {"credential": Credential, "webhook": Webhook}
 
 
 def _usual_places() -> list[Path]:
@@ -75,6 +72,7 @@ def parse_config(text: str, file: Path) -> Config:
     for name, kind in _TABLES.items():
         if name in document:
             parts[name] = reader.read(kind, document[name], f"[{name}]")
+    _over(reader, {}, document.get("defaults", {}), "[defaults]")
     for name, kind in _LISTS.items():
         tables = _list_of_tables(reader, document, name)
         parts[name] = [reader.read(kind, table, where) for where, table in tables]
@@ -82,8 +80,12 @@ def parse_config(text: str, file: Path) -> Config:
         _read_repo(reader, document.get("defaults", {}), table, where, parts["credential"])
         for where, table in _list_of_tables(reader, document, "repo")
     ]
+    parts["discover"] = [
+        reader.read(Discover, _over(reader, document.get("defaults", {}), table, where), where)
+        for where, table in _list_of_tables(reader, document, "discover")
+    ]
     config = reader.read(Config, parts, "")
-    _check_whole(reader, config)
+    check_whole(reader, config)
     return config
 
 
@@ -94,6 +96,14 @@ def _list_of_tables(
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise reader.error(name, f"write [[{name}]], with double brackets, above each one")
     return [(f"[[{name}]] #{number}", table) for number, table in enumerate(tables, 1)]
+
+
+def _over(
+    reader: TableReader, defaults: dict[str, Any], table: dict[str, Any], where: str
+) -> dict[str, Any]:
+    if "interval" in table and "cron" in table:
+        raise reader.error(where, "interval and cron are both set; remove one")
+    return {**defaults, **({"cron": None} if "interval" in table else {}), **table}
 
 
 def _read_repo(
@@ -110,7 +120,7 @@ def _read_repo(
         except ValueError as error:
             raise reader.error(f"{where} upstream", str(error)) from None
         name = table["upstream"].last_part
-    repo = reader.read(Repo, {"name": name, **defaults, **table}, where)
+    repo = reader.read(Repo, {"name": name, **_over(reader, defaults, table, where)}, where)
     if repo.to and "to" not in table:
         credential = credential_for(credentials, repo.upstream)
         if repo.private is None and credential and credential.logs_in:
@@ -122,37 +132,3 @@ def _read_repo(
         if repo.private:
             return structs.replace(repo, to=Addresses())
     return repo
-
-
-def folder_key(name: str) -> str:
-    """Names with one key would share a folder on some file systems."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _check_whole(reader: TableReader, config: Config) -> None:
-    transports = [f"[{name}]" for name in ("smtp", "sendmail", "maildir") if getattr(config, name)]
-    if len(transports) > 1:
-        raise reader.error(" and ".join(transports), "mail leaves by one transport; keep one")
-    if not transports and any(repo.to for repo in (config.defaults, *config.repos)):
-        raise reader.error(
-            "to", "there are recipients but no transport; add [smtp], [sendmail] or [maildir]"
-        )
-    if not transports and config.mail.admin:
-        raise reader.error(
-            "[mail] admin", "there is no transport; add [smtp], [sendmail] or [maildir]"
-        )
-    if any("{repo}" not in url.clean for url in config.defaults.push_to):
-        raise reader.error(
-            "[defaults] push_to", "every repository would go to one place; put {repo} in the URL"
-        )
-    if config.templates and not config.templates.is_dir():
-        raise reader.error("templates", f"{config.templates} is not a folder; create it")
-    if not config.repos:
-        raise reader.error("", 'nothing to mirror; add [[repo]] with upstream = "URL"')
-    numbers: dict[str, int] = {}
-    for number, repo in enumerate(config.repos, 1):
-        if (first := numbers.setdefault(folder_key(repo.name), number)) != number:
-            raise reader.error(
-                f"[[repo]] #{number} name",
-                f'{repo.name!r} collides with [[repo]] #{first}; give one its own name = "..."',
-            )

@@ -7,7 +7,7 @@ from contextlib import suppress
 import aiosmtplib
 from aiosmtplib import SMTPException, SMTPResponseException
 
-from mirrorbot.config.schema import Smtp
+from mirrorbot.config.mail import Smtp
 from mirrorbot.delivery.transport import Refusal
 from mirrorbot.errors import ConfigError, TransportDownError
 from mirrorbot.mail.wire import size_as_sent, to_seven_bit

@@ -1,7 +1,7 @@
 """The four kinds of push mail: what each says, in its subject, headers and variables."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mirrorbot.config.values import Address, is_address
 from mirrorbot.mail import notices
@@ -20,6 +20,10 @@ _NOTIFICATION_TYPES = {
     "overview": "overview",
 }
 _DIFFSTAT_ROOM = 20_000  # kept free of rows, in a summary that has too many
+
+
+def _numbers(pushes: Sequence[Push]) -> tuple[int, ...]:
+    return tuple(push.update.number for push in pushes if push.update.number)
 
 
 def action_of(push: Push) -> str:
@@ -86,7 +90,8 @@ class Drafts:
             return Content(self._repo_variables() | variables, found)
 
         subject = f"{count(len(pushes), 'more ref')} changed"
-        return self._draft("overview", subject, content, self._in_a_clone("ls-remote"))
+        draft = self._draft("overview", subject, content, self._in_a_clone("ls-remote"))
+        return replace(draft, pushes=_numbers(pushes))
 
     def _showing(
         self, kind: str, subject: str, push: Push, commit: Commit, more: dict[str, object]
@@ -133,7 +138,7 @@ class Drafts:
             headers,
             where,
             sender_name=push.pusher.name if push and push.pusher.source == "reported" else None,
-            ref=push.update.ref if push else None,
+            pushes=_numbers([push] if push else []),
         )
 
     def _name(self, push: Push) -> str:

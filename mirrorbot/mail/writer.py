@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from email.utils import formatdate
 
 from mirrorbot.config import Config
-from mirrorbot.config.schema import SMALLEST_MAIL_SIZE
+from mirrorbot.config.repos import SMALLEST_MAIL_SIZE
 from mirrorbot.config.values import Address
 from mirrorbot.mail import notices, templates, wire
 from mirrorbot.mail.notices import Notice
@@ -34,7 +34,7 @@ class Draft:
     headers: Mapping[str, wire.HeaderValue] = field(default_factory=dict)
     where: str = ""  # where to see what the mail leaves out
     sender_name: str | None = None
-    ref: str | None = None
+    pushes: tuple[int, ...] = ()
 
 
 class Writer:
@@ -73,7 +73,7 @@ class Writer:
             self.faults.append(f"a minimal mail replaced {draft.subject!r}: {error}")
             data = _minimal(draft, headers, "the text of this mail, which could not be made")
         addresses = tuple(recipient.email for recipient in self._recipients)
-        return Mail(message_id, one_line(draft.subject), addresses, data, short, draft.ref)
+        return Mail(message_id, one_line(draft.subject), addresses, data, short, draft.pushes)
 
     def _new_id(self) -> str:
         domain = self._config.mail.sender.email.rpartition("@")[2]

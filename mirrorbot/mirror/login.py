@@ -10,6 +10,7 @@ from pygit2.enums import CredentialType
 from mirrorbot.config.credentials import Credential, credential_for
 from mirrorbot.errors import RemoteError
 from mirrorbot.mirror.host_keys import HostKeys
+from mirrorbot.redact import remember
 from mirrorbot.urls import GitUrl, parse_url
 
 _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
@@ -94,7 +95,7 @@ def http_login(
 ) -> tuple[str, str] | None:
     own = configured if asker.is_under(configured) else asker
     if own.password:
-        return own.username or "", own.password
+        return own.username or "", remember(own.password)
     credential = credential_for(credentials, asker)
     if credential and (password := credential.password()):
         return credential.username or own.username or "git", password

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from mirrorbot.config import Config, Repo
 from mirrorbot.mail.writer import Content, Draft, Writer
 from mirrorbot.pipeline.holds import accept_command, held_change, hold_cause
+from mirrorbot.pipeline.status import timestamp
 from mirrorbot.store import holds, outbox, repos
 from mirrorbot.store.database import Database, transaction
 
@@ -32,14 +33,39 @@ def queue_alert(
     outbox.add(db, None, [Writer(config, config.mail.admin, repo.max_mail_size).write(draft)], now)
 
 
-def alert_holds(config: Config, db: Database, now: float) -> None:
+def queue_due(config: Config, db: Database, now: float) -> None:
+    if config.mail.admin:
+        _alert_holds(config, db, now)
+        _alert_staleness(config, db, now)
+
+
+def _alert_staleness(config: Config, db: Database, now: float) -> None:
+    """Once when a failing repository has had no success for `stale_after`, and once after."""
+    with transaction(db):
+        troubled = repos.troubled(db)
+        for repo in config.repos:
+            if not (record := troubled.get(repo.name)):
+                continue
+            overdue = (record.last_success or record.added or 0) + repo.stale_after <= now
+            if record.error and overdue and not record.stale:
+                kind, subject = "stale", "is stale"
+            elif record.stale and not record.error and record.last_success == record.last_attempt:
+                kind, subject = "recovered", "has recovered"
+            else:
+                continue
+            variables = {"last_success": timestamp(record.last_success), "error": record.error}
+            queue_alert(config, db, repo, kind=kind, subject=subject, variables=variables, now=now)
+            repos.update(db, record.id, stale=kind == "stale")
+
+
+def _alert_holds(config: Config, db: Database, now: float) -> None:
     """Once for each new hold, and daily while it lasts."""
-    if not config.mail.admin or not holds.by_repo(db):
+    if not holds.by_repo(db):
         return
     with transaction(db, durable=True):
-        records, by_repo = repos.by_name(db), holds.by_repo(db)
+        by_repo = holds.by_repo(db)
         for repo in config.repos:
-            record = records.get(repo.name)
+            record = repos.find(db, repo.name)
             held = by_repo.get(record.id, []) if record else []
             waiting = [hold for hold in held if not hold.accepted]
             if record and any((hold.alerted or 0) <= now - _REPEAT_AFTER for hold in waiting):

@@ -7,13 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mirrorbot.changes.describe import describe
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, Repo
 from mirrorbot.mail.compose import compose
 from mirrorbot.mail.presenter import Presenter
 from mirrorbot.mail.writer import Writer
-from mirrorbot.model import Batch, Mail, Push, Refs, refs_after
+from mirrorbot.model import Mail, Push, Refs
 
 _MAIL_IN_MEMORY = 16 << 20
 
@@ -31,10 +30,6 @@ class Announcer:
     scratch: Path | None = None
     minimal: bool = False
     faults: list[str] = field(default_factory=list)
-
-    def batch_mails(self, batch: Batch, known: Refs) -> Iterator[Mail]:
-        pushes = describe(self.graph, known, batch.announced, batch.head)
-        return self.mails(pushes, refs_after(known, batch.announced), batch.head)
 
     def mails(self, pushes: Sequence[Push], refs: Refs, head: str | None) -> Iterator[Mail]:
         """`refs` are the repository's refs after the pushes."""

@@ -20,14 +20,16 @@ from mirrorbot.errors import ConfigError, TransportDownError
 from mirrorbot.mail import templates
 from mirrorbot.model import RefUpdate, refs_after
 from mirrorbot.objects import Objects
-from mirrorbot.pipeline import jobs
+from mirrorbot.pipeline import discovery, jobs
 from mirrorbot.pipeline.announce import Announcer, has_readers
 from mirrorbot.pipeline.ranges import unconfigured
 from mirrorbot.pipeline.workers import Task, run_all
 
 
-def check_files(config: Config) -> list[str]:
-    """Raises ConfigError for what is wrong, and returns what is only doubtful."""
+def check_secrets(config: Config) -> None:
+    """Raises ConfigError if a secret, key or certificate that the config names is unusable."""
+    for hook in config.webhooks:
+        hook.secret()
     if config.smtp:
         config.smtp.password()
         if config.smtp.ca_file:
@@ -38,6 +40,11 @@ def check_files(config: Config) -> list[str]:
         credential.readable_key()
         if credential.ca_file:
             check_ca_file("[[credential]] ca_file", credential.ca_file)
+
+
+def check_files(config: Config) -> list[str]:
+    """Raises ConfigError for what is wrong, and returns what is only doubtful."""
+    check_secrets(config)
     if any(repo.lfs for repo in config.repos) and not shutil.which("git-lfs"):
         raise ConfigError("lfs = true needs the git-lfs program; install it")
     doubts = [
@@ -114,6 +121,8 @@ def check_connections(config: Config) -> Iterator[tuple[str, str | None]]:
             f"{result.name} -> {task.downstream}" if task.downstream else result.name,
             result.error,
         )
+    for source in config.discover:
+        yield f"discovery of {source.owner}", discovery.ask_forge(config, source).error
     with closing(open_transport(config)) as transport:
         try:
             transport.check()

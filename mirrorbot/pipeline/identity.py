@@ -11,23 +11,25 @@ from mirrorbot.store.database import Database
 from mirrorbot.store.repos import RepoRecord
 from mirrorbot.urls import parse_url
 
-_Key = Callable[[str, str], Hashable]  # from a name and an upstream
-_KEYS: tuple[_Key, ...] = (
-    lambda name, upstream: (name, upstream),
-    lambda name, upstream: (name, parse_url(upstream).identity),
-    lambda name, upstream: parse_url(upstream).identity,
-    lambda name, upstream: name,
+# From a name, an upstream and an origin to what two must share. None matches nothing.
+_KEYS: tuple[Callable[[str, str, str | None], Hashable], ...] = (
+    lambda name, upstream, origin: origin,
+    lambda name, upstream, origin: (name, upstream),
+    lambda name, upstream, origin: (name, parse_url(upstream).identity),
+    lambda name, upstream, origin: parse_url(upstream).identity,
+    lambda name, upstream, origin: name,
 )
 
 
 def match(configured: Iterable[Repo], records: Iterable[RepoRecord]) -> dict[str, RepoRecord]:
-    """Each configured name's record: by name and upstream, else by upstream, else by name."""
+    """Each configured name's record, by the surest of the keys that finds one."""
     matched: dict[str, RepoRecord] = {}
     open_repos, open_records = list(configured), list(records)
     for key in _KEYS:
-        free = {key(record.name, record.upstream): record for record in open_records}
+        free = {key(record.name, record.upstream, record.origin): record for record in open_records}
+        free.pop(None, None)
         for repo in open_repos if free else ():
-            if record := free.pop(key(repo.name, repo.upstream.clean), None):
+            if record := free.pop(key(repo.name, repo.upstream.clean, repos.origin_of(repo)), None):
                 matched[repo.name] = record
         taken = {record.id for record in matched.values()}
         open_repos = [repo for repo in open_repos if repo.name not in matched]
@@ -37,28 +39,26 @@ def match(configured: Iterable[Repo], records: Iterable[RepoRecord]) -> dict[str
     return matched
 
 
-def follow_renames(config: Config, db: Database) -> None:
-    def renamed() -> dict[str, RepoRecord]:
-        matched = match(config.repos, repos.by_name(db).values())
-        return {name: record for name, record in matched.items() if record.name != name}
+def renames(config: Config, db: Database) -> dict[str, RepoRecord]:
+    """The records that are to get another name, by that name."""
+    matched = match(config.repos, repos.by_name(db).values())
+    return {name: record for name, record in matched.items() if record.name != name}
 
-    if not renamed():
+
+def follow_renames(config: Config, db: Database) -> None:
+    if not renames(config, db):
         return
     with lock(config.data_dir, "renames"):
-        moves, records = renamed(), repos.by_name(db)
-        vacated = {record.name for record in moves.values()}
-        for name, record in moves.items():
-            both = all(config.mirror_path(each).exists() for each in (name, record.name))
-            if name not in vacated and (name in records or both):
+        # Whatever is in the way steps aside first: an orphan for good, a swapped name for now.
+        for name in renames(config, db):
+            if in_the_way := repos.find(db, name):
+                _rename(config, db, in_the_way, f"{name}.replaced-{in_the_way.id}")
+        for name, record in renames(config, db).items():
+            if all(config.mirror_path(each).exists() for each in (name, record.name)):
                 raise ConfigError(
-                    f"{record.name} cannot be renamed to {name}: {config.mirror_path(name)} is "
-                    "another repository's mirror; choose another name"
+                    f"{record.name} cannot be renamed to {name}: move "
+                    f"{config.mirror_path(name)} out of the way, or choose another name"
                 )
-        # Those in another's way step aside first, so that two can swap names.
-        for record in moves.values():
-            if record.name in moves:
-                _rename(config, db, record, f".renaming-{record.id}")
-        for name, record in renamed().items():
             _rename(config, db, record, name)
 
 

@@ -35,7 +35,7 @@ def sync_repo(config: Config, repo: Repo) -> RepoResult:
         if not our_turn:
             return RepoResult(repo.name, left_to_another=True)
         db = _worker_database(config.data_dir)
-        record = repos.register(db, repo.name, repo.upstream.clean)
+        record = repos.register(db, repo)
         pipeline = Pipeline(config, repo, db, record, config.data_dir / "tmp" / str(record.id))
         with reporting(result := pipeline.result):
             pipeline.run()
@@ -47,11 +47,11 @@ def sync_repo(config: Config, repo: Repo) -> RepoResult:
 
 
 def _look_after(config: Config, db: Database, repo: Repo, result: RepoResult) -> None:
-    record, now = repos.register(db, repo.name, repo.upstream.clean), time.time()
+    record, now = repos.register(db, repo), time.time()
     if record.next_check is None:
         repos.update(db, record.id, next_check=maintenance.first_check(now))
     mirror = Mirror(config.mirror_path(repo.name))
-    result.error = explain_damage(config, record)
+    result.error, result.mostly_done = explain_damage(config, record), True
     result.upkeep_due = maintenance.is_due(repo, record, now) or bool(
         result.updates and maintenance.is_cluttered(mirror)
     )
@@ -71,6 +71,7 @@ def push_downstream(config: Config, repo: Repo, url: GitUrl) -> RepoResult:
             for ref in dual_hosting.push_to(config, repo, Ledger(db, record.id), url, scratch):
                 refs.append(ref)  # one by one, to keep those before an error
             result.error = dual_hosting.explain_failures(url, refs)
+            result.mostly_done = True
         result.updates = sum(ref.result in ("pushed", "deleted") for ref in refs)
         downstreams.note(db, record.id, url.clean, time.time(), result.error, refs)
     return result
@@ -122,7 +123,7 @@ def try_connecting(config: Config, repo: Repo, downstream: GitUrl | None) -> Rep
 
 def note_lost_worker(db: Database, repo: Repo, result: RepoResult) -> None:
     """Record for a killed sync or push what its worker could not."""
-    record = repos.register(db, repo.name, repo.upstream.clean)
+    record = repos.register(db, repo)
     if result.downstream:
         downstreams.note(db, record.id, result.downstream, time.time(), result.error, [])
     else:

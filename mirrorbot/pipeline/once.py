@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.delivery.sender import Delivery, deliver
-from mirrorbot.pipeline import identity, jobs
-from mirrorbot.pipeline.alerts import alert_holds
+from mirrorbot.pipeline import alerts, discovery, identity, jobs
 from mirrorbot.pipeline.results import RepoResult
 from mirrorbot.pipeline.workers import Task, run_all
 from mirrorbot.store import repos
 from mirrorbot.store.database import opened
 
-OnResult = Callable[[RepoResult], None]
+OnProgress = Callable[[int, int], None]  # how many are done, and of how many
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +20,15 @@ class SyncReport:
     repos: list[RepoResult]
     delivery: Delivery = field(default_factory=Delivery)
     afterwards: list[RepoResult] = field(default_factory=list)  # downstreams and upkeep
+    discovery_ok: bool = True
 
     @property
     def ok(self) -> bool:
-        return self.delivery.ok and all(result.ok for result in self.repos + self.afterwards)
+        return (
+            self.discovery_ok
+            and self.delivery.ok
+            and all(result.ok for result in self.repos + self.afterwards)
+        )
 
 
 def sync(
@@ -32,26 +36,30 @@ def sync(
     names: Sequence[str] = (),
     *,
     dry_run: bool = False,
-    on_result: OnResult | None = None,
+    on_progress: OnProgress | None = None,
 ) -> SyncReport:
     """Sync the named repositories, or all, then try all waiting mail once."""
-    chosen = config.select(tuple(names))
+    if not config.discover:
+        config.select(tuple(names))  # a wrong name changes nothing
+    listed = [discovery.refresh(config, source) for source in config.discover if not dry_run]
     # Also migrates the database, or refuses it, before any worker starts.
     with opened(config.data_dir, read_only=dry_run) as db:
+        config = discovery.with_discovered(config, db)
+        chosen = config.select(tuple(names))
         if dry_run:
             records = identity.match(config.repos, repos.by_name(db).values())
             tasks = [Task(jobs.rehearse_repo, repo, (records.get(repo.name),)) for repo in chosen]
         else:
             identity.follow_renames(config, db)
             tasks = [Task(jobs.sync_repo, repo) for repo in chosen]
-    synced = _run(config, tasks, on_result)
+    synced = _run(config, tasks, on_progress)
     if dry_run:
         return SyncReport(synced)
     with opened(config.data_dir) as db:
-        alert_holds(config, db, time.time())
+        alerts.queue_due(config, db, time.time())
         delivery = deliver(config, db)
     later = [task for pair in zip(chosen, synced, strict=True) for task in follow_ups(*pair)]
-    return SyncReport(synced, delivery, _run(config, later))
+    return SyncReport(synced, delivery, _run(config, later), all(listed))
 
 
 def follow_ups(repo: Repo, result: RepoResult) -> Iterable[Task]:
@@ -70,14 +78,16 @@ def maintain(config: Config, names: Sequence[str]) -> list[RepoResult]:
     return _run(config, [Task(jobs.keep_up, repo, (True,)) for repo in chosen])
 
 
-def _run(config: Config, tasks: list[Task], on_result: OnResult | None = None) -> list[RepoResult]:
+def _run(
+    config: Config, tasks: list[Task], on_progress: OnProgress | None = None
+) -> list[RepoResult]:
     """The results in the order of the tasks."""
     results = {}
     for task, result in run_all(config, tasks):
         results[task] = result
         result.log()
-        if on_result:
-            on_result(result)
+        if on_progress:
+            on_progress(len(results), len(tasks))
     recorded = (jobs.sync_repo, jobs.push_downstream)
     if lost := [task for task in tasks if results[task].worker_lost and task.job in recorded]:
         with opened(config.data_dir) as db:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Repo
+from mirrorbot.config.repos import DiscoveredRepo
 from mirrorbot.mirror import guards
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.plan import plan, selected, unusable_names
@@ -62,5 +63,10 @@ def propose(
         ledger_patterns=known_patterns,
         now=time.time(),
     )
+    if known_patterns is None and isinstance(repo, DiscoveredRepo) and repo.is_new:
+        first = tuple(update for update in batch.silent if update.ref == batch.head)
+        batch = replace(
+            batch, announced=first, silent=tuple(u for u in batch.silent if u not in first)
+        )
     warnings = [f"not mirrored, as git cannot store its name: {ref[:200]}" for ref in unusable]
     return Proposal(batch, holds, packs, warnings)

@@ -17,7 +17,7 @@ from mirrorbot.config import Config, Repo
 from mirrorbot.config.values import Addresses
 from mirrorbot.errors import GitError, UsageError
 from mirrorbot.mirror.local import Mirror
-from mirrorbot.model import BRANCHES, TAGS, Label, Mail, Pusher, RefUpdate, is_announced, refs_after
+from mirrorbot.model import BRANCHES, TAGS, Label, Mail, RefUpdate, is_announced, refs_after
 from mirrorbot.objects import Objects
 from mirrorbot.pipeline.announce import Announcer, rendered
 from mirrorbot.store import outbox, repos
@@ -70,14 +70,12 @@ def range_mails(
     """Commits in the range count as `new`, or as `add` if they are `known`."""
     graph = Graph(objects)
     refs = objects.refs()
-    update = _update(graph, _full_name(objects, ref), *revisions)
+    update = replace(_update(graph, _full_name(objects, ref), *revisions), pusher=pusher)
     before = refs_after(refs, [RefUpdate(update.ref, None, update.old)])
     (push,) = describe(graph, before, [update], None)
     label: Label = "add" if known else "new"
     rows = [(label, row[1]) if row[0] in ("new", "add") else row for row in push.rows]
     push = replace(push, rows=tuple(rows))
-    if pusher:
-        push = replace(push, pusher=Pusher(pusher, "reported"))
     announcer = Announcer(config, repo, graph)
     yield from announcer.mails([push], refs, update.ref)
     for fault in announcer.faults:

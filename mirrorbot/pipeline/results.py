@@ -13,6 +13,7 @@ import pygit2
 from mirrorbot.errors import MirrorbotError
 from mirrorbot.logs import printable
 from mirrorbot.model import Mail
+from mirrorbot.text import count
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ class RepoResult:
     first_sync: bool = False
     left_to_another: bool = False  # another process was already waiting to do it
     worker_lost: bool = False  # killed at its deadline, or by the system
+    mostly_done: bool = False  # the error is no reason to try less often
     upkeep_due: bool = False
     updates: int = 0
     mails: int = 0
@@ -36,6 +38,20 @@ class RepoResult:
     @property
     def ok(self) -> bool:
         return not self.error and not self.held
+
+    @property
+    def news(self) -> str | None:
+        """What was done, if anything."""
+        refs = count(self.updates, "ref")
+        if self.left_to_another:
+            return f"{self.name}: left to another run, which is already waiting for it"
+        if self.first_sync and self.ok and not self.mails:
+            return f"{self.name}: mirrored {refs}; the first sync sends no mail"
+        if self.updates and self.downstream:
+            return f"{self.name}: {refs} pushed to {self.downstream}"
+        if self.updates:
+            return f"{self.name}: {refs} changed, {count(self.mails, 'mail')}"
+        return f"{self.name}: {count(self.expired, 'kept tip')} expired" if self.expired else None
 
     def log(self) -> None:
         about = {"repo": self.name}

@@ -10,7 +10,7 @@ from mirrorbot.logs import printable
 from mirrorbot.model import Hold, RefResult
 from mirrorbot.pipeline import identity
 from mirrorbot.pipeline.holds import explain_holds
-from mirrorbot.store import downstreams, holds, outbox, repos
+from mirrorbot.store import discovered, downstreams, holds, outbox, repos
 from mirrorbot.store.database import Database
 from mirrorbot.store.downstreams import DownstreamRecord
 from mirrorbot.store.repos import RepoRecord
@@ -57,10 +57,18 @@ class Orphan:
 
 
 @dataclass(frozen=True, slots=True)
+class DiscoveryStatus:
+    owner: str
+    last_success: str | None
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Status:
     repos: list[RepoStatus]
     outbox: dict[str, int]
     orphans: list[Orphan]
+    discovery: list[DiscoveryStatus]
 
 
 def timestamp(time: float | None) -> str | None:
@@ -90,7 +98,9 @@ def read_status(config: Config, db: Database, names: Sequence[str] = ()) -> Stat
         if record.id not in in_use and (path := config.mirror_path(record.name)).exists()
     ]
     counts = {"waiting": outbox.count(db, "waiting"), "failed": outbox.count(db, "failed")}
-    return Status(statuses, counts, orphans)
+    sources = [(source.owner, discovered.source(db, source.key)) for source in config.discover]
+    listings = [DiscoveryStatus(owner, timestamp(s.last_success), s.error) for owner, s in sources]
+    return Status(statuses, counts, orphans, listings)
 
 
 def repo_status(

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from mirrorbot.changes.describe import describe
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, Repo
 from mirrorbot.mirror import lfs
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.remote import Listing
 from mirrorbot.mirror.upstream import Upstream, scratch_repository
-from mirrorbot.model import Batch, Hold, Mail, Refs, refs_after
+from mirrorbot.model import Batch, Hold, Mail, Push, Refs, refs_after
 from mirrorbot.objects import Objects
+from mirrorbot.pipeline import attribution
 from mirrorbot.pipeline.announce import Announcer, has_readers, rendered
 from mirrorbot.pipeline.holds import explain_holds
 from mirrorbot.pipeline.proposal import Proposal, mirror_refs, propose
@@ -46,31 +48,36 @@ class Pipeline:
         if not (as_left := stamp == self._record.stamp):
             self._mirror.sweep()
             self._finish_journal()
+        listed_at = time.time()
         with scratch_repository(self._scratch, self._mirror) as objects:
             upstream = Upstream(objects, self._repo.upstream, self._config.credentials)
             listing = self._digest(upstream.listing)
             if not as_left or listing != self._record.listing:
-                known = self._ledger.refs()
-                current = known if as_left else mirror_refs(self._mirror, self._repo, known)
-                proposal = self._propose(upstream, known, current)
-                if proposal.batch:
-                    self._bring_in(proposal, upstream, current, as_left=as_left)
-                    self._ledger.write_journal(proposal.batch)
-                    self._carry_out(proposal.batch, known, crashes=0)
-                    stamp = self._mirror.stamp()
-                holds.replace(self._db, self._record.id, proposal.holds, time.time())
-                if not proposal.batch:
-                    self._report(proposal.holds)
-                    repos.update(
-                        self._db,
-                        self._record.id,
-                        last_attempt=time.time(),
-                        error=None,
-                        listing=None,
-                    )
+                if not self._catch_up(upstream, as_left=as_left):
                     return
+                stamp = self._mirror.stamp()
         self._report(list(holds.of_repo(self._db, self._record.id).values()))
+        attribution.settle(self._ledger, listed_at)
         repos.note_success(self._db, self._record.id, time.time(), listing, stamp)
+
+    def _catch_up(self, upstream: Upstream, *, as_left: bool) -> bool:
+        """False if everything is held."""
+        known = self._ledger.refs()
+        current = known if as_left else mirror_refs(self._mirror, self._repo, known)
+        proposal = self._propose(upstream, known, current)
+        if batch := proposal.batch:
+            self._bring_in(proposal, upstream, current, as_left=as_left)
+            graph = Graph(self._mirror.open())
+            batch, used = attribution.attribute(self._db, self._record, graph, batch, wait=True)
+            self._ledger.write_journal(batch, used)
+            self._carry_out(graph, batch, known, crashes=0)
+        else:
+            self._report(proposal.holds)
+            repos.update(
+                self._db, self._record.id, last_attempt=time.time(), error=None, listing=None
+            )
+        holds.replace(self._db, self._record.id, proposal.holds, time.time())
+        return bool(batch)
 
     def rehearse(self) -> None:
         """A dry run: the same mail, and no change outside the scratch folder."""
@@ -79,14 +86,21 @@ class Pipeline:
             known = self._ledger.refs()
             current = mirror_refs(self._mirror, self._repo, known)
             if (pending := self._ledger.read_journal()) and _is_whole(pending[0], objects):
-                self.result.previews += self._mails(graph, pending[0], known, minimal=False)
+                self.result.previews += self._preview(graph, pending[0], known)
                 known = refs_after(known, pending[0].announced + pending[0].silent)
                 current = refs_after(current, pending[0].moves)
             upstream = Upstream(objects, self._repo.upstream, self._config.credentials)
             proposal = self._propose(upstream, known, current)
             self._report(proposal.holds)
             if proposal.batch:
-                self.result.previews += self._mails(graph, proposal.batch, known, minimal=False)
+                batch, _ = attribution.attribute(
+                    self._db, self._record, graph, proposal.batch, wait=False
+                )
+                self.result.previews += self._preview(graph, batch, known)
+
+    def _preview(self, graph: Graph, batch: Batch, known: Refs) -> Iterator[Mail]:
+        pushes = describe(graph, known, batch.announced, batch.head)
+        return self._mails(graph, batch, known, pushes, minimal=False)
 
     def _digest(self, listing: Listing) -> str:
         """Of all that decides what a sync does."""
@@ -127,17 +141,18 @@ class Pipeline:
             return
         batch, crashes = pending
         if self._mirror.exists() and _is_whole(batch, self._mirror.open()):
-            self._carry_out(batch, self._ledger.refs(), crashes)
+            self._carry_out(Graph(self._mirror.open()), batch, self._ledger.refs(), crashes)
             self._record = replace(self._record, patterns=batch.patterns)
         else:  # the mirror is gone; the ledger against upstream tells what is still to tell
             self._ledger.drop_journal()
 
-    def _carry_out(self, batch: Batch, known: Refs, crashes: int) -> None:
+    def _carry_out(self, graph: Graph, batch: Batch, known: Refs, crashes: int) -> None:
         self._mirror.apply(batch)
-        graph = Graph(self._mirror.open())
-        mails = self._mails(graph, batch, known, minimal=crashes >= _CRASHES_BEFORE_MINIMAL)
+        known = known | self._stand_ins(graph, batch)
+        pushes = describe(graph, known, batch.announced, batch.head)
+        mails = self._mails(graph, batch, known, pushes, minimal=crashes >= _CRASHES_BEFORE_MINIMAL)
         with rendered(mails, self._scratch.parent) as finished:
-            self.result.mails += self._ledger.record(batch, finished, time.time())
+            self.result.mails += self._ledger.record(batch, pushes, finished, time.time())
         if batch.announced or self.result.warnings:
             repos.note_warning(self._db, self._record.id, next(iter(self.result.warnings), None))
         self._look_for_lfs(graph, batch)
@@ -149,13 +164,15 @@ class Pipeline:
                 if found is not None:
                     repos.update(self._db, self._record.id, uses_lfs=found)
 
-    def _mails(self, graph: Graph, batch: Batch, known: Refs, *, minimal: bool) -> Iterator[Mail]:
-        self.result.updates += len(batch.announced) + len(batch.silent)
+    def _mails(
+        self, graph: Graph, batch: Batch, known: Refs, pushes: list[Push], *, minimal: bool
+    ) -> Iterator[Mail]:
+        self.result.updates += len({update.ref for update in batch.announced + batch.silent})
         if not batch.announced or not has_readers(self._config, self._repo):
             return
         self._scratch.mkdir(parents=True, exist_ok=True)
         announcer = Announcer(self._config, self._repo, graph, self._scratch, minimal)
-        yield from announcer.batch_mails(batch, known | self._stand_ins(graph, batch))
+        yield from announcer.mails(pushes, refs_after(known, batch.announced), batch.head)
         self.result.warnings += announcer.faults
 
     def _stand_ins(self, graph: Graph, batch: Batch) -> Refs:

@@ -49,6 +49,7 @@ def _start_worker() -> None:
     os.set_blocking(wake, False)
     # A Python handler would wait for libgit2 to return; the wake-up byte is written at once.
     signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # meant for the daemon
     signal.set_wakeup_fd(wake)
 
     def watch() -> None:
@@ -65,6 +66,8 @@ class Workers:
         if start_method == "fork":
             pebble.CONSTS.sleep_unit = 0.005  # how long a one-shot run takes to wind down
         self._context: Any = multiprocessing.get_context(start_method)
+        if start_method == "forkserver":
+            self._context.set_forkserver_preload([__name__, "mirrorbot.pipeline.jobs"])
         self._size = size
         self._pools: dict[Path | None, pebble.ProcessPool] = {}
 
@@ -81,7 +84,11 @@ class Workers:
             pool = pebble.ProcessPool(self._size, initializer=_start_worker, context=self._context)
             self._pools[authority] = pool
         # The other repositories would be pickled for every job.
-        arguments = (structs.replace(config, repos=()), task.repo, *task.arguments)
+        arguments = (
+            structs.replace(config, repos=(), discover=(), pushers={}),
+            task.repo,
+            *task.arguments,
+        )
         return pool.schedule(task.job, arguments, timeout=float(task.repo.timeout))
 
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mirrorbot.model import Batch, Mail, Refs, RefUpdate
-from mirrorbot.store import outbox
+from mirrorbot.model import Batch, Mail, Push, Refs, RefUpdate
+from mirrorbot.store import events, outbox, pushes
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.text import decode, encode
 
@@ -21,6 +21,11 @@ class Ledger:
         rows = self.db.execute("SELECT name, tip FROM ref WHERE repo_id = ?", [self.repo_id])
         return {decode(name): tip for name, tip in rows}
 
+    def tip(self, ref: str) -> str | None:
+        query = "SELECT tip FROM ref WHERE repo_id = ? AND name = ?"
+        row = self.db.execute(query, [self.repo_id, encode(ref)]).fetchone()
+        return row[0] if row else None
+
     def former_tips(self, ref: str) -> list[str]:
         query = "SELECT tip FROM former_tip WHERE repo_id = ? AND ref = ?"
         return [tip for (tip,) in self.db.execute(query, [self.repo_id, encode(ref)])]
@@ -29,9 +34,9 @@ class Ledger:
         query = "SELECT 1 FROM former_tip WHERE repo_id = ? AND ref = ? AND tip = ?"
         return bool(self.db.execute(query, [self.repo_id, encode(ref), tip]).fetchone())
 
-    def write_journal(self, batch: Batch) -> None:
+    def write_journal(self, batch: Batch, used_events: list[int]) -> None:
         updates = {
-            name: [(u.ref, u.old, u.new, u.kept) for u in getattr(batch, name)]
+            name: [(u.ref, u.old, u.new, u.kept, u.pusher, u.number) for u in getattr(batch, name)]
             for name in _UPDATE_LISTS
         }
         document = {"time": batch.time, "head": batch.head, "patterns": batch.patterns, **updates}
@@ -40,6 +45,7 @@ class Ledger:
                 "INSERT INTO journal (repo_id, batch) VALUES (?, ?)",
                 [self.repo_id, json.dumps(document)],
             )
+            events.remove(self.db, used_events)
             # From here on the mirror may differ from the ledger, whatever it looks like.
             self.db.execute("UPDATE repo SET stamp = NULL WHERE id = ?", [self.repo_id])
 
@@ -61,21 +67,18 @@ class Ledger:
     def drop_journal(self) -> None:
         self.db.execute("DELETE FROM journal WHERE repo_id = ?", [self.repo_id])
 
-    def record(self, batch: Batch, mails: Iterable[Mail], now: float) -> int:
+    def record(self, batch: Batch, logged: list[Push], mails: Iterable[Mail], now: float) -> int:
         """Refs and mail in one transaction, so that a crash keeps both or neither."""
         updates = batch.announced + batch.silent
+        final = {update.ref: update.new for update in updates}
         with transaction(self.db, durable=True):
             self.db.executemany(
                 "DELETE FROM ref WHERE repo_id = ? AND name = ?",
-                [(self.repo_id, encode(update.ref)) for update in updates if not update.new],
+                [(self.repo_id, encode(ref)) for ref, tip in final.items() if not tip],
             )
             self.db.executemany(
                 "INSERT OR REPLACE INTO ref VALUES (?, ?, ?)",
-                [
-                    (self.repo_id, encode(update.ref), update.new)
-                    for update in updates
-                    if update.new
-                ],
+                [(self.repo_id, encode(ref), tip) for ref, tip in final.items() if tip],
             )
             self.db.execute(
                 "UPDATE repo SET patterns = ?, listing = NULL WHERE id = ?",
@@ -91,4 +94,5 @@ class Ledger:
                     [batch.time, self.repo_id],
                 )
             self.drop_journal()
+            pushes.add(self.db, self.repo_id, logged, batch.time)
             return outbox.add(self.db, self.repo_id, mails, now)

@@ -87,4 +87,60 @@ MIGRATIONS = (
         PRIMARY KEY (repo_id, url)
     ) WITHOUT ROWID;
     """,
+    """
+    ALTER TABLE repo ADD COLUMN origin TEXT;        -- of a discovered one: its forge and id there
+    ALTER TABLE repo ADD COLUMN added REAL;
+    ALTER TABLE repo ADD COLUMN last_event REAL;
+    ALTER TABLE repo ADD COLUMN stale INTEGER NOT NULL DEFAULT 0;   -- as the admin was last told
+    CREATE TABLE delivery (key TEXT PRIMARY KEY, received REAL NOT NULL) WITHOUT ROWID;
+    CREATE INDEX delivery_by_received ON delivery (received);
+    CREATE TABLE event (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        ref BLOB NOT NULL,
+        old TEXT,
+        new TEXT,
+        pusher TEXT,
+        received REAL NOT NULL
+    );
+    CREATE INDEX event_by_repo ON event (repo_id);
+    CREATE TABLE push (
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        number INTEGER NOT NULL,
+        time REAL NOT NULL,
+        ref BLOB NOT NULL,
+        old TEXT,
+        new TEXT,
+        ref_type TEXT NOT NULL,
+        forced INTEGER NOT NULL,
+        pusher TEXT NOT NULL,
+        pusher_source TEXT NOT NULL,
+        mails INTEGER NOT NULL DEFAULT 0,
+        row_count INTEGER NOT NULL,
+        rows TEXT NOT NULL,     -- JSON: the last of its [label, id] rows
+        PRIMARY KEY (repo_id, number)
+    );
+    CREATE INDEX push_by_time ON push (repo_id, time);
+    CREATE TABLE push_mail (
+        mail_id INTEGER NOT NULL REFERENCES mail ON DELETE CASCADE,
+        repo_id INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        PRIMARY KEY (mail_id, number)
+    ) WITHOUT ROWID;
+    CREATE INDEX push_mail_by_push ON push_mail (repo_id, number);
+    CREATE TABLE source (       -- of discovered repositories
+        key TEXT PRIMARY KEY,
+        began REAL,
+        last_success REAL,
+        not_before REAL NOT NULL,
+        error TEXT
+    );
+    CREATE TABLE discovered (
+        source TEXT NOT NULL,
+        id INTEGER NOT NULL,
+        repo BLOB NOT NULL,     -- JSON
+        is_new INTEGER NOT NULL,
+        PRIMARY KEY (source, id)
+    ) WITHOUT ROWID;
+    """,
 )

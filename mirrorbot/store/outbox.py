@@ -12,7 +12,7 @@ from mirrorbot.store.database import Database, transaction
 
 MAILDIR = ""  # the recipient of a mail that has no other
 GIVE_UP_AFTER = 5 * 86400
-_FIRST_WAIT, _LONGEST_WAIT = 60, 3600
+_FIRST_WAIT, _LONGEST_WAIT = 10, 3600
 State = Literal["waiting", "sent", "failed"]
 
 
@@ -49,6 +49,12 @@ def add(db: Database, repo_id: int | None, mails: Iterable[Mail], now: float) ->
             db.executemany(
                 "INSERT INTO recipient (mail_id, address) VALUES (?, ?)",
                 [(mail_id, address) for address in mail.recipients or (MAILDIR,)],
+            )
+            links = [(mail_id, repo_id, number) for number in mail.pushes]
+            db.executemany("INSERT INTO push_mail VALUES (?, ?, ?)", links)
+            db.executemany(
+                "UPDATE push SET mails = mails + 1 WHERE repo_id = ? AND number = ?",
+                [link[1:] for link in links],
             )
             added += 1
     return added
@@ -136,6 +142,12 @@ def count(db: Database, state: State) -> int:
     return int(db.execute(query, [state]).fetchone()[0])
 
 
+def oldest_waiting(db: Database) -> float | None:
+    first = "SELECT min(mail_id) FROM recipient WHERE state = 'waiting'"
+    row = db.execute(f"SELECT queued FROM mail WHERE id = ({first})").fetchone()
+    return row[0] if row else None
+
+
 def last_delivery(db: Database) -> float:
     return db.execute("SELECT max(delivered) FROM mail").fetchone()[0] or 0.0
 
@@ -178,7 +190,14 @@ def retry(db: Database, mail_ids: list[int]) -> int:
 def drop(db: Database, mail_ids: list[int]) -> None:
     with transaction(db):
         require(db, mail_ids)
-        db.executemany("DELETE FROM mail WHERE id = ?", [(mail_id,) for mail_id in mail_ids])
+        for mail_id in mail_ids:
+            db.execute(
+                "UPDATE push SET mails = mails - 1 WHERE (repo_id, number) IN ("
+                " SELECT push_mail.repo_id, number FROM push_mail JOIN mail ON id = mail_id"
+                " WHERE id = ? AND delivered IS NULL)",
+                [mail_id],
+            )
+            db.execute("DELETE FROM mail WHERE id = ?", [mail_id])
 
 
 def prune(db: Database, delivered_before: float) -> None:

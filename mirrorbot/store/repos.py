@@ -2,8 +2,10 @@
 
 import json
 import sqlite3
+import time
 from dataclasses import dataclass
 
+from mirrorbot.config.repos import DiscoveredRepo, Repo
 from mirrorbot.logs import printable
 from mirrorbot.store.database import Database, transaction
 
@@ -25,6 +27,10 @@ class RepoRecord:
     damage: str | None = None
     uses_lfs: bool = False
     has_lfs_objects: bool = False  # all of them, as of the last sync
+    origin: str | None = None
+    added: float | None = None
+    last_event: float | None = None
+    stale: bool = False
 
 
 def _record(row: sqlite3.Row) -> RepoRecord:
@@ -41,16 +47,26 @@ def by_name(db: Database) -> dict[str, RepoRecord]:
     return {row["name"]: _record(row) for row in db.execute("SELECT * FROM repo ORDER BY name")}
 
 
-def register(db: Database, name: str, upstream: str) -> RepoRecord:
-    record = find(db, name)
-    if record and record.upstream == upstream:
+def register(db: Database, repo: Repo) -> RepoRecord:
+    record, origin = find(db, repo.name), origin_of(repo)
+    if record and (record.upstream, record.origin) == (repo.upstream.clean, origin):
         return record
-    row = db.execute(
-        "INSERT INTO repo (name, upstream) VALUES (?, ?)"
-        " ON CONFLICT (name) DO UPDATE SET upstream = excluded.upstream RETURNING *",
-        [name, upstream],
+    rows = db.execute(
+        "INSERT INTO repo (name, upstream, origin, added) VALUES (?, ?, ?, ?) ON CONFLICT (name)"
+        " DO UPDATE SET upstream = excluded.upstream, origin = excluded.origin RETURNING *",
+        [repo.name, repo.upstream.clean, origin, time.time()],
     ).fetchall()
-    return _record(row[0])
+    return _record(rows[0])
+
+
+def origin_of(repo: Repo) -> str | None:
+    return repo.origin if isinstance(repo, DiscoveredRepo) else None
+
+
+def troubled(db: Database) -> dict[str, RepoRecord]:
+    """Those that fail, or were last reported as stale."""
+    rows = db.execute("SELECT * FROM repo WHERE error IS NOT NULL OR stale")
+    return {row["name"]: _record(row) for row in rows}
 
 
 def update(db: Database, repo_id: int, **columns: str | float | None) -> None:

@@ -96,7 +96,8 @@ def test_removed_repository_keeps_its_data(bot, upstream, make_repo, mailed):
     assert [orphan["name"] for orphan in bot.status()["orphans"]] == ["project"]
     assert "project: an orphan" in bot.run("status").out
     bot.repo["name"] = "project"
-    assert "another repository's mirror" in bot.sync(status=2).err
+    bot.sync()
+    assert [orphan["name"] for orphan in bot.status()["orphans"]] == ["project.replaced-1"]
     bot.tables["repo"] = [removed]
     new = upstream.commit()
     assert [mail["X-Git-Rev"] for mail in mailed()] == [new]

@@ -86,9 +86,9 @@ class GitHandler(Handler):
         self.reply(int(headers.pop("Status", "200")[:3]), content, headers)
 
 
-def git_http(root, *, login=None, tls=None, handler=GitHandler):
+def git_http(root, *, login=None, tls=None, handler=GitHandler, **more):
     """Serves the repositories under `root`. `.requests` has each path and the login sent."""
-    return serving(handler, tls, root=root, login=login, requests=[], redirects={})
+    return serving(handler, tls, root=root, login=login, requests=[], redirects={}, **more)
 
 
 class Silent(socketserver.StreamRequestHandler):

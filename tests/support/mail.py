@@ -6,7 +6,7 @@ import re
 
 from aiosmtpd.controller import Controller
 
-from tests.support import free_port
+from tests.support import free_port, wait_for
 
 
 class Received:
@@ -93,6 +93,10 @@ class MailServer:
         for mail in mails:
             mail.assert_legal()
         return mails
+
+    def wait(self, count):
+        wait_for(lambda: len(self.mails) >= count)
+        return self.take()
 
     async def handle_EHLO(self, server, session, envelope, hostname, responses):
         session.host_name = hostname

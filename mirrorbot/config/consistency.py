@@ -1,0 +1,50 @@
+"""Checks that span several tables."""
+
+import unicodedata
+
+from mirrorbot.config.schema import Config
+from mirrorbot.config.tables import TableReader
+
+
+def folder_key(name: str) -> str:
+    """Names with one key would share a folder on some file systems."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def check_whole(reader: TableReader, config: Config) -> None:
+    _check_transport(reader, config)
+    if not config.repos and not config.discover:
+        raise reader.error("", 'nothing to mirror; add [[repo]] with upstream = "URL"')
+    if config.templates and not config.templates.is_dir():
+        raise reader.error("templates", f"{config.templates} is not a folder; create it")
+    if config.webhooks and not config.http:
+        raise reader.error("[[webhook]]", 'no port is open for it; add [http] with listen = "..."')
+    for where, shared in (("[defaults]", [config.defaults]), ("[[discover]]", config.discover)):
+        if any("{repo}" not in url.clean for settings in shared for url in settings.push_to):
+            problem = "every repository would go to one place; put {repo} in the URL"
+            raise reader.error(f"{where} push_to", problem)
+    _check_unique(reader, "[[repo]]", [repo.name for repo in config.repos])
+    _check_unique(reader, "[[webhook]]", [hook.name for hook in config.webhooks])
+
+
+def _check_transport(reader: TableReader, config: Config) -> None:
+    transports = [f"[{name}]" for name in ("smtp", "sendmail", "maildir") if getattr(config, name)]
+    if len(transports) > 1:
+        raise reader.error(" and ".join(transports), "mail leaves by one transport; keep one")
+    recipients = {
+        "to": any(each.to for each in (config.defaults, *config.repos, *config.discover)),
+        "private_to": any(source.private_to for source in config.discover),
+        "[mail] admin": config.mail.admin,
+    }
+    for key, given in recipients.items():
+        if given and not transports:
+            problem = "there are recipients but no transport; add [smtp], [sendmail] or [maildir]"
+            raise reader.error(key, problem)
+
+
+def _check_unique(reader: TableReader, table: str, names: list[str]) -> None:
+    numbers: dict[str, int] = {}
+    for number, name in enumerate(names, 1):
+        if (first := numbers.setdefault(folder_key(name), number)) != number:
+            problem = f'{name!r} collides with {table} #{first}; give one its own name = "..."'
+            raise reader.error(f"{table} #{number} name", problem)

@@ -1,0 +1,63 @@
+"""`[mail]` and the transports."""
+
+import re
+import socket
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from mirrorbot.config.secrets import check_one_source, read_secret
+from mirrorbot.config.values import (
+    Address,
+    Addresses,
+    Command,
+    Duration,
+    Table,
+    is_address,
+)
+
+
+def _local_address() -> Address:
+    email = f"mirrorbot@{socket.gethostname()}"
+    return Address(email if is_address(email) else "mirrorbot@localhost")
+
+
+class MailSettings(Table, frozen=True, kw_only=True):
+    sender: Address = field(name="from", default_factory=_local_address)
+    admin: Addresses = Addresses()
+    envelope_from: Address | None = None
+    keep_sent_for: Duration = Duration(7 * 86400)
+
+
+class Smtp(Table, frozen=True, kw_only=True):
+    host: str
+    port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    ca_file: Path | None = None
+    max_per_minute: Annotated[int, Meta(ge=1)] | None = None
+    username: str | None = None
+    password_file: Path | None = None
+    password_env: str | None = None
+
+    def __post_init__(self) -> None:
+        check_one_source("password", self.password_file, self.password_env)
+        if not re.fullmatch(r"[\w.-]+|[0-9A-Fa-f:]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", self.host):
+            raise ValueError('host must be a name or an address alone; the port goes in "port"')
+        if bool(self.username) != bool(self.password_file or self.password_env):
+            raise ValueError("username and password_file (or password_env) go together; set both")
+        if self.username and self.security == "none":
+            raise ValueError(
+                'security = "none" would send the password in clear; use "starttls" or "tls"'
+            )
+
+    def password(self) -> str | None:
+        return read_secret("password", self.password_file, self.password_env)
+
+
+class Sendmail(Table, frozen=True, kw_only=True):
+    command: Command = Command(["/usr/sbin/sendmail"])
+
+
+class Maildir(Table, frozen=True, kw_only=True):
+    path: Path | None = None

@@ -1,0 +1,167 @@
+"""`[defaults]`, `[[repo]]` and `[[discover]]`."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from mirrorbot.config.schedule import Cron
+from mirrorbot.config.values import (
+    Addresses,
+    Duration,
+    Size,
+    Strings,
+    Table,
+)
+from mirrorbot.model import Detect
+from mirrorbot.redact import redact
+from mirrorbot.urls import GitUrl, parse_url
+
+SMALLEST_MAIL_SIZE = 4000
+ForgeName = Literal["github", "gitlab", "gitea"]
+Count = Annotated[int, Meta(ge=0)]
+
+
+_APIS = {
+    "github": ("https://api.github.com", "/api/v3"),
+    "gitlab": ("https://gitlab.com", "/api/v4"),
+    "gitea": ("", "/api/v1"),
+}
+
+
+class RepoSettings(Table, frozen=True, kw_only=True):
+    """What `[defaults]` may hold."""
+
+    interval: Duration = Duration(300)
+    cron: Cron | None = None
+    stale_after: Duration = Duration(3600)
+    timeout: Duration = Duration(1800)
+    refs: Strings = Strings(["refs/heads/**", "refs/tags/**"])
+    protect: Strings = Strings()
+    keep_for: Duration = Duration(90 * 86400)
+    push_to: tuple[GitUrl, ...] = ()
+    lfs: bool = False
+    lfs_url: GitUrl | None = None
+    private: bool | None = None
+    notify: bool = True
+    to: Addresses = Addresses()
+    reply_to: Addresses = Addresses()
+    public_url: str | None = None
+    site_name: str | None = None
+    subject_prefix: str = "[{repo}] "
+    abbrev: Annotated[int, Meta(ge=4, le=40)] = 7
+    detect: Detect = "copies"
+    max_commit_mails: Count = 100
+    max_ref_mails: Count = 20
+    max_mail_size: Size = Size(100_000)
+
+    def __post_init__(self) -> None:
+        if self.max_mail_size < SMALLEST_MAIL_SIZE:
+            raise ValueError('max_mail_size leaves no room for a mail; set "4kB" or more')
+        if not self.refs:
+            raise ValueError('refs is empty; name what to mirror, like "refs/heads/**"')
+        _check_ref_patterns("refs", self.refs)
+        _check_ref_patterns("protect", self.protect)
+        for key in ("subject_prefix", "public_url", "push_to"):
+            if unknown := re.search(r"\{(?!repo\})\w+\}", str(getattr(self, key))):
+                raise ValueError(f"{key} has {unknown[0]}, but only {{repo}} is filled in")
+
+
+def _check_ref_patterns(key: str, patterns: Strings) -> None:
+    for pattern in patterns:
+        if not (name := pattern.removeprefix("!")).startswith(("refs/", "**")):
+            raise ValueError(f'{key} takes full names: write "refs/heads/{name}" for "{name}"')
+
+
+class Repo(RepoSettings, frozen=True, kw_only=True):
+    name: str
+    upstream: GitUrl
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_name(self.name)
+        if any(
+            url.is_under(self.upstream) and self.upstream.is_under(url) for url in self.downstreams
+        ):
+            raise ValueError("push_to names the upstream itself; remove that URL")
+
+    @property
+    def downstreams(self) -> list[GitUrl]:
+        return [url.for_repo(self.name) for url in self.push_to]
+
+    @property
+    def is_public(self) -> bool:
+        """Where it is not stated, a token in the URL is taken for a sign that it is not."""
+        has_token = self.upstream.scheme != "ssh" and bool(self.upstream.username)
+        return not (has_token if self.private is None else self.private)
+
+    @property
+    def shown_url(self) -> str:
+        return redact((self.public_url or self.upstream.clean).replace("{repo}", self.name))
+
+
+class DiscoveredRepo(Repo, frozen=True, kw_only=True):
+    """Never read from the config."""
+
+    origin: str  # the forge and its id for the repository, which outlive a rename
+    is_new: bool  # created after discovery began
+
+
+class Discover(RepoSettings, frozen=True, kw_only=True):
+    forge: ForgeName
+    owner: str
+    api_url: GitUrl | None = None
+    name: str = "{path}"
+    include: Strings = Strings()
+    exclude: Strings = Strings()
+    include_forks: bool = False
+    include_archived: bool = False
+    include_private: bool = False
+    clone_with: Literal["https", "ssh"] = "https"
+    refresh: Duration = Duration(900)
+    private_to: Addresses = Addresses()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", self.owner):
+            raise ValueError('owner must be a name like "apache", not a URL')
+        if self.forge == "gitea" and not self.api_url:
+            raise ValueError('api_url is missing; add api_url = "https://HOST/api/v1"')
+        if self.api.scheme not in ("http", "https") or self.api.username:
+            raise ValueError("api_url must be an https:// URL; its token goes in a [[credential]]")
+        if not re.fullmatch(r"[^{}]*\{(path|repo)\}[^{}]*", self.name):
+            raise ValueError("name must have {path} (with the owner) or {repo} (without) in it")
+
+    @property
+    def api(self) -> GitUrl:
+        public, path = _APIS[self.forge]
+        url = self.api_url or parse_url(public)
+        bare = "/api/" not in url.path and not url.host.startswith("api.")
+        return parse_url(url.with_secrets.rstrip("/") + path) if bare else url
+
+    @property
+    def home(self) -> GitUrl:
+        """Where the owner's repositories are. The credential for it serves the API too."""
+        site = re.sub(r"/api/v\d+/?$", "", self.api.clean.rstrip("/"))
+        site = site.replace("://api.", "://") if self.forge == "github" else site
+        return parse_url(f"{site}/{self.owner}")
+
+    @property
+    def key(self) -> str:
+        return f"{self.api} {self.owner.lower()}{' private' * self.include_private}"
+
+
+def check_name(name: str) -> None:
+    """A name is a path under `mirrors/`, and must stay there and out of other mirrors."""
+    *folders, last = name.split("/")
+    if (
+        any(part in ("", ".", "..", "-") or part != part.strip() for part in (*folders, last))
+        or any(folder.lower().endswith(".git") for folder in folders)
+        or not name.isprintable()
+        or "\\" in name
+        or len(name.encode()) > 200
+    ):
+        raise ValueError(
+            f'name {name!r} cannot be a folder under mirrors/; set a name like "project" or '
+            '"team/project" (at most 200 bytes, no "..", no ".git" before a "/")'
+        )

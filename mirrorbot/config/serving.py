@@ -1,0 +1,50 @@
+"""`[daemon]`, `[http]` and `[[webhook]]`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from mirrorbot.config.repos import ForgeName
+from mirrorbot.config.secrets import check_one_source, read_secret
+from mirrorbot.config.values import (
+    Table,
+)
+
+
+class DaemonSettings(Table, frozen=True, kw_only=True):
+    connections_per_host: Annotated[int, Meta(ge=1)] = 4
+    log_format: Literal["text", "json"] = "text"
+
+
+class Http(Table, frozen=True, kw_only=True):
+    listen: str = "127.0.0.1:8080"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[^/\s]+:[0-9]{1,5}", self.listen) or not 0 < self.address[1] < 65536:
+            raise ValueError('listen must be an address and a port, like "127.0.0.1:8080"')
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+class Webhook(Table, frozen=True, kw_only=True):
+    name: str
+    forge: ForgeName
+    secret_file: Path | None = None
+    secret_env: str | None = None
+
+    def __post_init__(self) -> None:
+        check_one_source("secret", self.secret_file, self.secret_env)
+        if not self.secret_file and not self.secret_env:
+            raise ValueError("a webhook needs a secret; add secret_file or secret_env")
+        if not re.fullmatch(r"\w[\w.-]*", self.name):
+            raise ValueError("name is part of a URL; use letters, digits, dots and dashes")
+
+    def secret(self) -> str:
+        secret = read_secret("secret", self.secret_file, self.secret_env)
+        assert secret, "one of the two is set"
+        return secret

@@ -1,0 +1,1 @@
+"""The long-running form: schedule, reload, webhooks, metrics."""

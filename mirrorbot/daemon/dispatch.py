@@ -1,0 +1,130 @@
+"""Decides what runs next. It starts nothing itself, and is told the time."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+LONGEST_BACK_OFF = 3600
+
+
+class Priority(IntEnum):
+    WEBHOOK = 0
+    POLL = 1
+    BACKGROUND = 2  # downstreams and upkeep
+    FAILING = 3
+
+
+@dataclass(eq=False, slots=True)
+class Lane(Generic[T]):
+    """Work of which one run goes on and at most one more waits."""
+
+    key: Hashable
+    host: Hashable
+    work: T
+    wanted: Priority | None = None
+    failures: int = 0
+    not_before: float = 0
+
+
+class Dispatcher(Generic[T]):
+    def __init__(self, workers: int, per_host: int) -> None:
+        self.per_host = per_host
+        # Slots that a priority and those below it may fill. A webhook always finds one soon,
+        # and what hangs or fails cannot take those of healthy polls.
+        self._limits = [workers, max(workers - 1, 1), max(workers // 2, 1), max(workers // 4, 1)]
+        self._lanes: dict[Hashable, Lane[T]] = {}
+        self._ready: list[dict[Hashable, dict[Lane[T], None]]] = [{} for _ in Priority]
+        self._running: dict[Lane[T], tuple[Priority, Hashable]] = {}
+        self._turn = 0
+        self.skipped_polls = 0
+
+    @property
+    def running(self) -> list[T]:
+        return [lane.work for lane in self._running]
+
+    @property
+    def waiting(self) -> int:
+        return sum(len(lanes) for by_host in self._ready for lanes in by_host.values())
+
+    def request(
+        self, key: Hashable, host: Hashable, work: T, priority: Priority, now: float
+    ) -> None:
+        lane = self._lanes.setdefault(key, Lane(key, host, work))
+        if priority != Priority.WEBHOOK and lane.failures:
+            if now < lane.not_before:
+                return
+            priority = Priority.FAILING
+        self.skipped_polls += priority == Priority.POLL == lane.wanted
+        if lane.wanted is None or priority < lane.wanted or host != lane.host:
+            self._leave_queue(lane)
+            lane.host, lane.wanted = (
+                host,
+                priority if lane.wanted is None else min(priority, lane.wanted),
+            )
+            self._join_queue(lane)
+        lane.work = work
+
+    def forget(self, unwanted: Callable[[T], bool]) -> None:
+        for lane in [lane for lane in self._lanes.values() if unwanted(lane.work)]:
+            self._leave_queue(lane)
+            lane.wanted = None
+            if lane not in self._running:
+                del self._lanes[lane.key]
+
+    def take(self) -> Lane[T] | None:
+        """The next lane that may start, which counts as running from now on."""
+        by_host = Counter(host for _, host in self._running.values())
+        self._turn += 1
+        # Now and then the lowest go first, so that endless polls cannot starve them.
+        routine = sorted(Priority, reverse=self._turn % 4 == 0)
+        for priority in dict.fromkeys([Priority.WEBHOOK, *routine]):
+            queues = self._ready[priority]
+            for host in queues if self._has_room(priority) else ():
+                if self._host_has_room(host, by_host[host], priority):
+                    lane = next(iter(queues[host]))
+                    self._leave_queue(lane)
+                    if host in queues:  # hosts take turns
+                        queues[host] = queues.pop(host)
+                    lane.wanted = None
+                    self._running[lane] = priority, host
+                    return lane
+        return None
+
+    def finish(self, lane: Lane[T], *, failed: bool, interval: float, now: float) -> None:
+        """The first failure costs no poll; then the wait doubles."""
+        del self._running[lane]
+        lane.failures = lane.failures + 1 if failed else 0
+        skipped = 2 ** min(lane.failures - 1, 20) - 1 if failed else 0
+        lane.not_before = now + min(interval * skipped, LONGEST_BACK_OFF)
+        if failed and lane.wanted not in (None, Priority.WEBHOOK):
+            lane.wanted = None if skipped else Priority.FAILING
+        self._join_queue(lane)
+
+    def _has_room(self, priority: Priority) -> bool:
+        running = [each for each, _ in self._running.values()]
+        return all(
+            sum(each >= level for each in running) < self._limits[level]
+            for level in range(priority + 1)
+        )
+
+    def _host_has_room(self, host: Hashable, busy: int, priority: Priority) -> bool:
+        if host is None:  # not a server
+            return True
+        failing = sum(each == (Priority.FAILING, host) for each in self._running.values())
+        return busy < self.per_host and (
+            priority != Priority.FAILING or failing < max(self.per_host // 2, 1)
+        )
+
+    def _join_queue(self, lane: Lane[T]) -> None:
+        if lane.wanted is not None and lane not in self._running:
+            self._ready[lane.wanted].setdefault(lane.host, {})[lane] = None
+
+    def _leave_queue(self, lane: Lane[T]) -> None:
+        if lane.wanted is not None and lane not in self._running:
+            queues = self._ready[lane.wanted]
+            del queues[lane.host][lane]
+            if not queues[lane.host]:
+                del queues[lane.host]

@@ -1,0 +1,75 @@
+"""`/metrics`, for Prometheus."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from mirrorbot.config import Config
+from mirrorbot.pipeline.status import read_status
+from mirrorbot.store import outbox, repos
+from mirrorbot.store.database import Database
+
+_BUCKETS = (0.05, 0.25, 1, 5, 30, 120, 600, 1800)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        self.durations = Histogram(
+            "mirrorbot_sync_duration_seconds",
+            "How long syncs took.",
+            ["result"],
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+
+    def render(self, db: Database, config: Config, queued: int, skipped_polls: int) -> bytes:
+        state = _State(db, config, queued, skipped_polls)
+        return generate_latest(self._registry) + generate_latest(state)
+
+
+@dataclass
+class _State(Collector):
+    db: Database
+    config: Config
+    queued: int
+    skipped_polls: int
+
+    def collect(self) -> Iterator[Metric]:
+        status, records = read_status(self.config, self.db), repos.by_name(self.db)
+        success = GaugeMetricFamily(
+            "mirrorbot_last_success_timestamp_seconds",
+            "When each public repository was last in step with upstream; 0 if never.",
+            labels=["repo"],
+        )
+        for repo in self.config.repos:
+            if repo.is_public:
+                record = records.get(repo.name)
+                success.add_metric([repo.name], (record and record.last_success) or 0)
+        yield success
+        states = Counter(repo.state for repo in status.repos)
+        totals = {state: states[state] for state in ("new", "ok", "failing", "held")}
+        yield _by_state("mirrorbot_repositories", "Repositories, private ones too.", totals)
+        yield _by_state("mirrorbot_outbox_mails", "Mails not yet delivered.", status.outbox)
+        oldest = outbox.oldest_waiting(self.db)
+        age = time.time() - oldest if oldest else 0
+        yield GaugeMetricFamily("mirrorbot_outbox_age_seconds", "Of the oldest waiting mail.", age)
+        yield GaugeMetricFamily("mirrorbot_queued_jobs", "Jobs waiting for a worker.", self.queued)
+        yield CounterMetricFamily(
+            "mirrorbot_skipped_polls",
+            "Polls due while the last one still waited.",
+            self.skipped_polls,
+        )
+
+
+def _by_state(name: str, explanation: str, values: dict[str, int]) -> Metric:
+    family = GaugeMetricFamily(name, explanation, labels=["state"])
+    for state, value in values.items():
+        family.add_metric([state], value)
+    return family

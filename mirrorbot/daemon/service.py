@@ -1,0 +1,203 @@
+"""The daemon's life: start, react, reload, stop."""
+
+import asyncio
+import logging
+import signal
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from pathlib import Path
+
+from msgspec import structs
+
+from mirrorbot.config import Config, load_config
+from mirrorbot.config.repos import Discover
+from mirrorbot.daemon import server, systemd
+from mirrorbot.daemon.dispatch import Priority
+from mirrorbot.daemon.metrics import Metrics
+from mirrorbot.daemon.postman import Postman
+from mirrorbot.daemon.runner import Runner
+from mirrorbot.daemon.threads import DatabaseThread, in_background
+from mirrorbot.daemon.timetable import Timetable
+from mirrorbot.errors import ConfigError, MirrorbotError
+from mirrorbot.forges.base import Notification
+from mirrorbot.logs import log_to_stderr
+from mirrorbot.pipeline import alerts, discovery, identity, jobs, maintenance
+from mirrorbot.pipeline.check import check_secrets
+from mirrorbot.pipeline.intake import Intake
+from mirrorbot.pipeline.once import follow_ups
+from mirrorbot.pipeline.results import RepoResult
+from mirrorbot.pipeline.workers import Task
+from mirrorbot.store import events, repos
+from mirrorbot.store.database import Database
+
+log = logging.getLogger(__name__)
+
+DRAIN_TIME = 20  # for running syncs, and as long again for the outbox
+_CHORES_EVERY = 60
+_LOOK_FOR_UNKNOWN_EVERY = 60
+
+
+class Daemon:
+    def __init__(self, file: Path, config: Config) -> None:
+        self.config = config
+        self._file = file
+        self._writer = DatabaseThread(config.data_dir)  # for webhooks, which must be quick
+        self._clerk = DatabaseThread(config.data_dir)
+        self._intake = Intake(config)
+        self._metrics = Metrics()
+        self._postman = Postman(config)
+        self._runner = Runner(config, self._on_done)
+        self._timetable = Timetable(self._poll)
+        self._reconfiguring = asyncio.Lock()
+        self._errands: set[asyncio.Task[None]] = set()
+        self._troubled: set[str] = set()
+        self._next_look_for_unknown = 0.0
+
+    async def run(self) -> None:
+        stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stopping.set)
+        loop.add_signal_handler(signal.SIGHUP, lambda: self._errand(self._reload()))
+        await self._adopt(self.config)
+        close_port = await server.listen(self) if self.config.http else None
+        self._postman.start()
+        self._schedule_chores()
+        for name in await self._clerk.run(events.repos_waiting):
+            self._runner.sync(name, Priority.WEBHOOK)
+        log.info("ready, with %d repositories", len(self.config.repos), extra={"event": "ready"})
+        systemd.notify("READY=1")
+
+        await stopping.wait()
+        systemd.notify("STOPPING=1")
+        log.info("stopping", extra={"event": "stopping"})
+        self._timetable.stop()
+        if close_port:
+            await close_port()
+        await self._runner.drain(DRAIN_TIME)
+        await asyncio.to_thread(self._postman.finish, DRAIN_TIME)
+
+    async def _adopt(self, config: Config | None = None) -> None:
+        """Put a new config in force, or the present one with newly stored listings."""
+        async with self._reconfiguring:
+            config = await self._clerk.run(
+                partial(discovery.with_discovered, config or self.config)
+            )
+            if moves := await self._clerk.run(partial(identity.renames, config)):
+                # Nothing may run under a name while its folder moves.
+                moving = {*moves, *(record.name for record in moves.values())}
+                staying = tuple(repo for repo in self.config.repos if repo.name not in moving)
+                self._put_in_force(structs.replace(self.config, repos=staying))
+                await self._runner.finished_with(moving)
+                await self._clerk.run(partial(identity.follow_renames, config))
+            records = await self._clerk.run(repos.by_name)
+            synced = {name for name, record in records.items() if record.last_success}
+            self._put_in_force(config)
+            self._timetable.set_repos(config.repos, {repo.name for repo in config.repos} - synced)
+
+    def _put_in_force(self, config: Config) -> None:
+        self.config = self._postman.config = config
+        self._intake = Intake(config)
+        self._runner.configure(config)
+        log_to_stderr(logging.INFO, as_json=config.daemon.log_format == "json")
+
+    async def _reload(self) -> None:
+        before = self.config
+        try:
+            config = await asyncio.to_thread(load_config, self._file)
+            check_secrets(config)
+            fixed = [
+                (each.data_dir, each.workers, each.http and each.http.listen)
+                for each in (before, config)
+            ]
+            if fixed[0] != fixed[1]:
+                raise ConfigError(f"{self._file}: data_dir, workers and listen need a restart")
+            await self._adopt(config)
+        except (MirrorbotError, OSError, sqlite3.Error) as error:
+            log.error("%s; the old config stays", error, extra={"event": "reload-failed"})
+            self._put_in_force(before)
+            return
+        self._schedule_chores()
+        self._postman.wake()
+        log.info(
+            "reloaded, with %d repositories", len(self.config.repos), extra={"event": "reloaded"}
+        )
+
+    def _schedule_chores(self) -> None:
+        chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [(_CHORES_EVERY, self._chores)]
+        chores += [
+            (source.refresh, partial(self._discover, source)) for source in self.config.discover
+        ]
+        if interval := systemd.watchdog_interval():
+            chores.append((interval, self._feed_watchdog))
+        self._timetable.set_chores(chores)
+
+    def _errand(self, work: Coroutine[None, None, None]) -> None:
+        self._errands.add(errand := asyncio.create_task(work))
+        errand.add_done_callback(self._errands.discard)
+
+    async def _poll(self, name: str) -> None:
+        self._runner.sync(name, Priority.POLL)
+
+    async def _feed_watchdog(self) -> None:
+        if self._postman.is_alive():
+            systemd.notify("WATCHDOG=1")
+
+    async def _discover(self, source: Discover) -> None:
+        await in_background(partial(discovery.refresh, self.config, source))
+        await self._adopt()
+
+    async def _chores(self) -> None:
+        def work(db: Database) -> list[Task]:
+            config, now = self.config, time.time()
+            events.prune(db, now)
+            alerts.queue_due(config, db, now)
+            records = repos.by_name(db)
+            return [
+                Task(jobs.keep_up, repo, (False,))
+                for repo in config.repos
+                if repo.name in records and maintenance.is_due(repo, records[repo.name], now)
+            ]
+
+        for task in await self._clerk.run(work):
+            self._runner.request(task, Priority.BACKGROUND)
+
+    async def _on_done(self, task: Task, result: RepoResult, seconds: float) -> None:
+        if result.mails:
+            self._postman.wake()
+        result.log()
+        if result.worker_lost and task.job is not jobs.keep_up:
+            await self._clerk.run(lambda db: jobs.note_lost_worker(db, task.repo, result))
+        if news := result.news:
+            log.info("%s", news, extra={"event": "synced", "repo": result.name})
+        if task.job is not jobs.sync_repo:
+            return
+        self._metrics.durations.labels("ok" if result.ok else "failed").observe(seconds)
+        for follow_up in follow_ups(task.repo, result):
+            self._runner.request(follow_up, Priority.BACKGROUND)
+        if not result.ok or result.name in self._troubled:
+            (self._troubled.discard if result.ok else self._troubled.add)(result.name)
+            only_this = structs.replace(self.config, repos=(task.repo,))
+            await self._clerk.run(lambda db: alerts.queue_due(only_this, db, time.time()))
+
+    async def receive(self, key: str, notification: Notification) -> str:
+        intake, now = self._intake, time.time()
+        if not (matched := intake.repos_for(notification.urls)):
+            if now >= self._next_look_for_unknown:  # it may have been created just now
+                self._next_look_for_unknown = now + _LOOK_FOR_UNKNOWN_EVERY
+                for source in self.config.discover:
+                    self._errand(self._discover(source))
+            return "no mirror has this upstream"
+        if not await self._writer.run(lambda db: intake.store(db, key, notification, matched, now)):
+            return "recorded before"
+        for repo in matched:
+            self._runner.sync(repo.name, Priority.WEBHOOK)
+        return "recorded"
+
+    async def metrics(self) -> bytes:
+        dispatcher = self._runner.dispatcher
+        queued, skipped = dispatcher.waiting, dispatcher.skipped_polls
+        return await self._clerk.run(
+            lambda db: self._metrics.render(db, self.config, queued, skipped)
+        )

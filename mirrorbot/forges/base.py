@@ -1,0 +1,56 @@
+"""What every forge must be able to do, and the parts that they share."""
+
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Protocol
+
+from msgspec import Meta
+
+from mirrorbot.model import ListedRepo, RefUpdate
+from mirrorbot.text import encode
+
+Headers = Mapping[str, str]  # whose keys ignore case
+ObjectId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}(?:[0-9a-f]{24})?\Z")]
+RefName = Annotated[str, Meta(max_length=4096)]
+
+
+@dataclass(frozen=True, slots=True)
+class Notification:
+    """One webhook request. With no `event`, it says only that refs have changed."""
+
+    urls: tuple[str | None, ...]  # only ever compared with configured upstreams
+    event: RefUpdate | None = None
+
+
+class Forge(Protocol):
+    def is_authentic(self, headers: Headers, body: bytes, secret: str) -> bool: ...
+
+    def delivery_id(self, headers: Headers) -> str | None:
+        """An id that a redelivery keeps, if the forge has one."""
+
+    def parse(self, headers: Headers, body: bytes) -> Notification | None:
+        """None for what is of no interest. Raises msgspec.DecodeError for a bad body."""
+
+    def listing_paths(self, owner: str, *, with_private: bool) -> list[list[str]]:
+        """Ways to list an owner's repositories, to be tried until one is found."""
+
+    def parse_listing(self, body: bytes) -> list[ListedRepo]: ...
+
+
+def same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(encode(given), encode(expected))
+
+
+def signature(body: bytes, secret: str) -> str:
+    return hmac.new(encode(secret), body, "sha256").hexdigest()
+
+
+def pushed(ref: str, before: str, after: str, pusher: str | None) -> RefUpdate:
+    old, new = (tip if tip.strip("0") else None for tip in (before, after))
+    return RefUpdate(ref, old, new, pusher=(pusher or "").strip()[:200] or None)
+
+
+def seconds(time: datetime | None) -> float:
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else 0.0

@@ -1,0 +1,73 @@
+"""What each `[[discover]]` table's forge last listed."""
+
+from dataclasses import dataclass
+
+from msgspec import json
+
+from mirrorbot.logs import printable
+from mirrorbot.model import ListedRepo
+from mirrorbot.store.database import Database, transaction
+
+_CLOCK_SKEW = 300
+
+
+@dataclass(frozen=True, slots=True)
+class SourceRecord:
+    began: float | None = None  # the first complete listing
+    last_success: float | None = None
+    not_before: float = 0
+    error: str | None = None
+
+
+def source(db: Database, key: str) -> SourceRecord:
+    query = "SELECT began, last_success, not_before, error FROM source WHERE key = ?"
+    return SourceRecord(*db.execute(query, [key]).fetchone() or ())
+
+
+def listed(db: Database, key: str) -> list[tuple[ListedRepo, bool]]:
+    """Each repository, and whether it was created after discovery began."""
+    rows = db.execute("SELECT repo, is_new FROM discovered WHERE source = ? ORDER BY id", [key])
+    return [(json.decode(repo, type=ListedRepo), bool(is_new)) for repo, is_new in rows]
+
+
+def save(
+    db: Database,
+    key: str,
+    repos: list[ListedRepo],
+    now: float,
+    error: str | None,
+    not_before: float,
+) -> None:
+    """Only a complete listing removes anything."""
+    with transaction(db):
+        began = source(db, key).began
+        db.executemany(
+            "INSERT INTO discovered VALUES (?, ?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET repo = excluded.repo",
+            [
+                (
+                    key,
+                    repo.id,
+                    json.encode(repo),
+                    bool(began and repo.created > began - _CLOCK_SKEW),
+                )
+                for repo in repos
+            ],
+        )
+        if not error:
+            db.execute(
+                "DELETE FROM discovered WHERE source = ?"
+                " AND id NOT IN (SELECT value FROM json_each(?))",
+                [key, json.encode([repo.id for repo in repos]).decode()],
+            )
+        db.execute(
+            "INSERT INTO source VALUES (:key, :success, :success, :not_before, :error)"
+            " ON CONFLICT DO UPDATE SET began = coalesce(began, :success), error = :error,"
+            " last_success = coalesce(:success, last_success), not_before = :not_before",
+            {
+                "key": key,
+                "success": None if error else now,
+                "not_before": not_before,
+                "error": error and printable(error),
+            },
+        )

@@ -1,0 +1,82 @@
+from datetime import datetime
+
+import pytest
+
+from mirrorbot.config.schedule import Cron
+from mirrorbot.daemon.dispatch import Dispatcher, Priority
+
+
+def ask(dispatcher, name, priority=Priority.POLL, host=None, now=0):
+    dispatcher.request(name, host, name, priority, now)
+
+
+def start_all(dispatcher):
+    return {lane.work: lane for lane in iter(dispatcher.take, None)}
+
+
+def test_one_runs_and_one_waits():
+    dispatcher = Dispatcher(4, 4)
+    ask(dispatcher, "a")
+    lane = dispatcher.take()
+    for priority in (Priority.POLL, Priority.WEBHOOK, Priority.WEBHOOK):
+        ask(dispatcher, "a", priority)
+    assert dispatcher.take() is None
+    for expected in (lane, None):
+        dispatcher.finish(lane, failed=False, interval=60, now=0)
+        assert dispatcher.take() is expected
+
+
+def test_webhooks_go_first_and_have_a_worker_kept_free():
+    dispatcher = Dispatcher(3, 9)
+    for name in "abcde":
+        ask(dispatcher, name)
+    assert list(start_all(dispatcher)) == ["a", "b"]
+    ask(dispatcher, "e", Priority.WEBHOOK)
+    assert list(start_all(dispatcher)) == ["e"]
+
+
+def test_connections_to_one_host_are_limited():
+    dispatcher = Dispatcher(9, 2)
+    for name in ("a1", "a2", "a3", "b1"):
+        ask(dispatcher, name, host=name[0])
+    assert set(start_all(dispatcher)) == {"a1", "a2", "b1"}
+
+
+def test_failures_back_off_up_to_an_hour_but_yield_to_a_webhook():
+    dispatcher, runs = Dispatcher(4, 4), []
+    for now in range(0, 20_000, 300):
+        ask(dispatcher, "a", now=now)
+        if lane := dispatcher.take():
+            runs.append(now // 300)
+            dispatcher.finish(lane, failed=True, interval=300, now=now + 1)
+    assert runs == [0, 1, 3, 7, 15, 28, 41, 54]
+    ask(dispatcher, "a", Priority.WEBHOOK, now=20_000)
+    assert dispatcher.take()
+
+
+def test_failing_repositories_get_a_quarter_of_the_workers():
+    dispatcher = Dispatcher(8, 99)
+    for name in "abcdef":
+        ask(dispatcher, name)
+    for lane in start_all(dispatcher).values():
+        dispatcher.finish(lane, failed=True, interval=1, now=0)
+        ask(dispatcher, lane.work)
+    assert len(start_all(dispatcher)) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        ("0 3 * * 0", [3, 10, 17]),
+        ("0 3 * * 7", [3, 10, 17]),
+        ("0 3 * * fri-sun", [1, 2, 3]),
+        ("0 3 * * 1-5/2", [1, 4, 6]),
+        ("0 3 2 * Mon", [2, 4, 11]),
+        ("@daily", [1, 2, 3]),
+    ],
+)
+def test_cron_reads_as_in_a_crontab(text, days):
+    trigger, now, fired = Cron.parse(text).trigger(), datetime(2026, 12, 31, 12).astimezone(), []
+    for _ in days:
+        fired.append(now := trigger.get_next_fire_time(fired[-1] if fired else None, now))
+    assert [time.day for time in fired] == days

@@ -1,0 +1,160 @@
+"""Listings, from a mock that pages and throttles as the vendors document."""
+
+import json
+import time
+from datetime import UTC, datetime
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from tests.support.bot import LIST
+from tests.support.http import Handler, serving
+
+PATHS = {"github": "/api/v3/orgs/org/repos", "gitlab": "/api/v4/groups/org/projects"}
+
+
+class Api(Handler):
+    def do_GET(self):
+        server, url = self.server, urlsplit(self.path)
+        server.requests.append(self.headers["Authorization"])
+        page = int(parse_qs(url.query).get("page", [1])[0])
+        if fault := server.faults.pop(page, None):
+            return self.reply(fault[0], b"{}", fault[1])
+        if url.path != server.path:
+            return self.reply(404)
+        more = page * 2 < len(server.repos)
+        link = {"Link": f'<http://elsewhere.invalid{url.path}?page={page + 1}>; rel="next"'}
+        return self.reply(
+            200, json.dumps(server.repos[page * 2 - 2 : page * 2]).encode(), link if more else {}
+        )
+
+
+@pytest.fixture(params=["github"])
+def forge(request, new_bot, make_repo, monkeypatch):
+    def add(name, created="2020-01-01T00:00:00Z", private=False, fork=False, **more):
+        repo = make_repo(name)
+        repo.commit()
+        particular = {
+            "github": {
+                "full_name": f"org/{name}",
+                "clone_url": repo.url,
+                "private": private,
+                "fork": fork,
+            },
+            "gitlab": {
+                "path_with_namespace": f"org/{name}",
+                "http_url_to_repo": repo.url,
+                "visibility": "internal" if private else "public",
+                "forked_from_project": {"id": 1} if fork else None,
+            },
+        }
+        api.repos.append(
+            {"id": len(api.repos), "created_at": created, **particular[request.param], **more}
+        )
+        return repo
+
+    monkeypatch.setenv("TOKEN", "api-t0ken")
+    with serving(Api, repos=[], faults={}, requests=[], path=PATHS[request.param], add=add) as api:
+        del new_bot.tables["repo"]
+        api.table = {"forge": request.param, "owner": "org", "api_url": api.url, "to": LIST}
+        new_bot.tables["discover"] = [api.table]
+        new_bot.tables["credential"] = [{"url": f"{api.url}/org", "password_env": "TOKEN"}]
+        yield api
+
+
+def names(bot):
+    return [repo["name"] for repo in bot.status()["repos"]]
+
+
+@pytest.mark.parametrize("forge", PATHS, indirect=True)
+def test_filters_and_paging(new_bot, smtp, forge):
+    repos = [
+        *(forge.add(name) for name in ("app", "app-old", "other")),
+        forge.add("app-fork", fork=True),
+        forge.add("app-archived", archived=True),
+        forge.add("app-private", private=True),
+    ]
+    forge.table |= {"include": "app*", "exclude": "*-old"}
+    new_bot.sync()
+    assert names(new_bot) == ["org/app"]
+    assert forge.requests == ["Bearer api-t0ken"] * 3
+    forge.table |= {
+        "include_forks": True,
+        "include_archived": True,
+        "include_private": True,
+        "name": "{repo}",
+    }
+    forge.table["private_to"] = "core@example.org"
+    new_bot.sync()
+    assert names(new_bot) == ["app", "app-fork", "app-archived", "app-private"]
+    assert smtp.take() == []
+    repos[0].commit()
+    repos[-1].commit()
+    new_bot.sync()
+    assert {m["X-Git-Repo"]: m["To"] for m in smtp.take()} == {
+        "app": LIST,
+        "app-private": "core@example.org",
+    }
+
+
+def test_user_and_unknown_owner(new_bot, forge):
+    forge.add("own")
+    forge.path = "/api/v3/users/org/repos"
+    assert "discovery of org: reachable" in new_bot.run("check", "--connect").out
+    forge.table["owner"] = "nobody"
+    assert "no owner 'nobody'" in new_bot.sync(status=1).err
+
+
+def test_failed_or_partial_listing_removes_nothing(new_bot, smtp, forge):
+    *_, last = (forge.add(name) for name in "abc")
+    new_bot.sync()
+    for page in (1, 2):
+        forge.faults[page] = 500, {}
+        last.commit()
+        assert "answered 500" in new_bot.sync(status=1).err
+        assert len(smtp.take()) == 1
+    assert "500" in new_bot.status()["discovery"][0]["error"]
+    forge.repos.pop()
+    new_bot.sync()
+    assert [orphan["name"] for orphan in new_bot.status()["orphans"]] == ["org/c"]
+
+
+def test_rate_limits(new_bot, forge):
+    forge.add("a")
+    forge.faults[1] = 429, {"Retry-After": "0"}
+    new_bot.sync()
+    forge.faults[1] = (
+        403,
+        {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": int(time.time()) + 900},
+    )
+    forge.requests.clear()
+    for _ in range(2):
+        assert "rate limit" in new_bot.sync(status=1).err
+    assert len(forge.requests) == 1
+
+
+def test_renamed_keeps_its_mirror_and_new_gets_a_summary(new_bot, smtp, forge, git_daemon):
+    old = forge.add("old")
+    new_bot.sync()
+    commit = old.commit()
+    old.path.rename(moved := old.path.with_name("new.git"))
+    forge.repos[0] |= {"full_name": "org/new", "clone_url": git_daemon(moved)}
+    forge.add("transferred")
+    fresh = forge.add("old", created=datetime.now(UTC).isoformat())
+    fresh.set("second", "main")
+    new_bot.sync()
+    mails = sorted(smtp.take(), key=lambda mail: mail["X-Git-Repo"])
+    assert [(mail["X-Git-Repo"], mail.kind) for mail in mails] == [
+        ("org/new", "ref_changed_plus_diff"),
+        ("org/old", "ref_changed"),
+        ("org/old", "diff"),
+    ]
+    assert mails[0]["X-Git-Rev"] == commit
+    assert "branch main created" in mails[1].subject
+
+
+def test_listing_cannot_name_a_local_path_or_leave_the_data_folder(new_bot, upstream, forge):
+    forge.add("local", clone_url=str(upstream.path))
+    forge.add("escape", full_name="org/../../escape")
+    assert new_bot.sync().err.count("is not mirrored") == 2
+    assert names(new_bot) == []

@@ -1,0 +1,56 @@
+"""End to end with a real Gitea."""
+
+import json
+
+from tests.support import wait_for
+from tests.support.bot import LIST
+from tests.support.daemon import SECRET
+from tests.support.gitea import USER, running_gitea
+
+
+def test_discovery_webhook_mail_and_downstream(daemon, upstream, smtp):
+    bot = daemon.bot
+    with running_gitea() as gitea:
+        for owner, repos in (("acme", ["a", "b", "project"]), ("backup", ["project"])):
+            gitea.api("/orgs", {"username": owner})
+            for name in repos:
+                gitea.api(f"/orgs/{owner}/repos", {"name": name, "private": name == "project"})
+        upstream.git("push", "-q", gitea.push_url("acme/project"), "main")
+        token = gitea.api(f"/users/{USER}/tokens", {"name": "bot", "scopes": ["all"]})["sha1"]
+        (bot.folder / "token").write_text(token)
+        del bot.tables["repo"]
+        bot.tables["credential"] = [{"url": gitea.url, "username": USER, "password_file": "token"}]
+        bot.tables["discover"] = [
+            {
+                "forge": "gitea",
+                "api_url": gitea.url,
+                "owner": "acme",
+                "name": "{repo}",
+                "include": "project",
+                "include_private": True,
+                "private_to": LIST,
+                "push_to": f"{gitea.url}/backup/{{repo}}.git",
+            }
+        ]
+        daemon.start()
+        daemon.wait_for_log("synced", 2)
+        target = {"url": f"{daemon.url}/hooks/gitea", "content_type": "json", "secret": SECRET}
+        events = ["push", "create", "delete"]
+        gitea.api(
+            "/orgs/acme/hooks",
+            {"type": "gitea", "active": True, "config": target, "events": events},
+        )
+
+        new = upstream.commit("Through Gitea")
+        upstream.git("push", "-q", gitea.push_url("acme/project"), "main")
+        (mail,) = smtp.wait(1)
+        assert (mail["X-Git-Rev"], mail["X-Mirrorbot-Pusher"]) == (new, "reported")
+        assert f"\n{USER} pushed a commit to branch main\n" in mail.body
+        wait_for(lambda: new in upstream.git("ls-remote", gitea.push_url("backup/project")))
+
+        upstream.tag("v1", new)
+        for refspec in ("v1", ":refs/tags/v1"):
+            upstream.git("push", "-q", gitea.push_url("acme/project"), refspec)
+            assert smtp.wait(1)[0]["X-Mirrorbot-Pusher"] == "reported"
+        assert daemon.stop() == 0
+    assert token not in daemon.log + json.dumps(bot.status())
