@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, load_config
 from mirrorbot.diff.compare import Differ
 from mirrorbot.diff.stat import format_stat
@@ -9,7 +10,15 @@ from mirrorbot.errors import UsageError
 from mirrorbot.model import Detect
 from mirrorbot.objects import Objects
 from mirrorbot.pipeline.once import sync
-from mirrorbot.pipeline.ranges import open_local, range_mails, resolve, unconfigured
+from mirrorbot.pipeline.ranges import (
+    full_name,
+    open_local,
+    range_mails,
+    range_push,
+    resolve,
+    unconfigured,
+)
+from mirrorbot.routing.rules import own_rule
 
 __all__ = ["diffstat", "load_config", "preview", "sync"]
 
@@ -30,7 +39,9 @@ def preview(
     config = config or Config(data_dir=Path())
     top = Path(objects.repository.workdir or objects.repository.path)
     settings = config.select([repo])[0] if repo else unconfigured(config, top)
-    mails = range_mails(config, settings, objects, (old, new), ref=ref, pusher=pusher, known=known)
+    graph = Graph(objects)
+    push, before = range_push(graph, full_name(objects, ref), (old, new), pusher, known=known)
+    mails = range_mails(config, settings, graph, [own_rule(settings)], push, before)
     return [mail.data for mail in mails]
 
 

@@ -1,4 +1,4 @@
-"""Globs for names of refs, branches and repositories."""
+"""Globs for the names of refs, branches and repositories, and patterns for paths."""
 
 import re
 from collections.abc import Callable
@@ -19,6 +19,24 @@ def matcher(patterns: tuple[str, ...]) -> Matcher:
         else:
             expression = f"{translated}|{expression}"
     return re.compile(expression).match
+
+
+@lru_cache(maxsize=256)
+def path_matcher(patterns: tuple[str, ...]) -> Matcher:
+    """By the rules of .gitignore. Raises ValueError for a bad pattern."""
+    from pathspec import GitIgnoreSpec  # slow to import
+
+    try:
+        matches = GitIgnoreSpec.from_lines(patterns).match_file
+    except (ValueError, re.error) as error:
+        raise ValueError(f"a path pattern is not valid: {error}") from None
+    # To a regular expression, a newline in a name would be the end of it.
+    return lambda path: matches(path.replace("\n", "\r"))
+
+
+def is_cheap_pattern(pattern: str) -> bool:
+    """For patterns from a repository: matching time grows with a power of the wildcards."""
+    return len(pattern) <= 300 and len(re.findall(r"\*+", pattern)) <= 4
 
 
 def _translate(pattern: str) -> str:

@@ -11,6 +11,8 @@ TAGS = "refs/tags/"
 Refs = dict[str, str]
 Label = Literal["from", "at", "was", "new", "add", "discard", "omit"]
 RefType = Literal["branch", "tag", "annotated tag"]
+PullRequestAction = Literal["opened", "reopened", "updated", "closed", "merged"]
+Outcome = Literal["passed", "failed"]
 Detect = Literal["renames", "copies", "copies-harder"]
 
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -195,3 +197,54 @@ class ListedRepo:
     fork: bool
     archived: bool
     created: float
+
+
+@dataclass(frozen=True, slots=True)
+class DigestItem:
+    recipients: tuple[str, ...]
+    repo: str
+    due: float
+    lines: tuple[str, ...]  # a headline, then details
+
+
+Outgoing = Mail | DigestItem
+
+
+@dataclass(frozen=True, slots=True)
+class PullRequestEvent:
+    """Stored as JSON, so a new field needs a default."""
+
+    number: int
+    action: PullRequestAction
+    actor: str
+    title: str
+    description: str
+    url: str
+    branch: str  # the one to be merged into
+    base: str | None = None
+    head: str | None = None
+    merge: str | None = None
+    commits: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunEvent:
+    """Stored as JSON, so a new field needs a default."""
+
+    key: str  # the same for every run of one workflow
+    workflow: str
+    branch: str
+    number: int
+    attempt: int
+    outcome: Outcome | None  # None: still running, cancelled or skipped
+    title: str
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class AsfSettings:
+    """What a repository's .asf.yaml says. Stored as JSON."""
+
+    blob: str | None = None  # the version last read
+    entries: tuple[tuple[str, str, str], ...] = ()  # key, path pattern and address: the last good
+    error: str | None = None

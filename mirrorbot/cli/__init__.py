@@ -15,7 +15,7 @@ from mirrorbot.version import __version__
 @click.group(
     commands=[
         *(setup.init, setup.check),
-        *(syncing.sync, syncing.preview, syncing.resend),
+        *(syncing.sync, syncing.preview, syncing.resend, syncing.explain),
         *(history.accept, history.kept, history.maintain),
         *(status.status, outbox.outbox, daemon.daemon),
     ],

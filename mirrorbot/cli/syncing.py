@@ -1,4 +1,4 @@
-"""`sync`, `preview` and `resend`."""
+"""`sync`, and the commands about one update: `preview`, `resend` and `explain`."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -113,3 +113,26 @@ def resend(
 
     queued = ranges.resend(config, name, (old, new), ref, to)
     say(f"{count(queued, 'mail')} queued for the next sync")
+
+
+@click.command()
+@click.argument("name")
+@click.argument("revisions", metavar="[OLD NEW]", nargs=2, required=False)
+@ref_option
+@click.option("--event", type=click.Choice(["pull-requests", "jobs"]), help="In place of a push.")
+@config_option
+def explain(
+    name: str,
+    revisions: tuple[str, str] | None,
+    ref: str | None,
+    event: str | None,
+    config_file: str | None,
+) -> None:
+    """Say who would get an update, and why."""
+    if event and revisions:
+        raise click.UsageError("give either OLD and NEW, or --event")
+    config = load_with_discovered(config_file)
+    from mirrorbot.pipeline import explain as explaining
+
+    for line in explaining.explain(config, name, revisions, ref, event):
+        say(line)

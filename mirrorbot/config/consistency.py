@@ -2,6 +2,8 @@
 
 import unicodedata
 
+from mirrorbot.config.credentials import credential_for
+from mirrorbot.config.repos import Repo
 from mirrorbot.config.schema import Config
 from mirrorbot.config.tables import TableReader
 
@@ -23,8 +25,35 @@ def check_whole(reader: TableReader, config: Config) -> None:
         if any("{repo}" not in url.clean for settings in shared for url in settings.push_to):
             problem = "every repository would go to one place; put {repo} in the URL"
             raise reader.error(f"{where} push_to", problem)
+    for number, repo in enumerate(config.repos, 1):
+        _check_privacy(reader, config, repo, f"[[repo]] #{number} private")
+    if any(
+        each.asf_yaml and not each.allowed_domains for each in (*config.repos, *config.discover)
+    ):
+        raise reader.error(
+            "asf_yaml", 'no address could be used; add allowed_domains = ["example.org"]'
+        )
     _check_unique(reader, "[[repo]]", [repo.name for repo in config.repos])
     _check_unique(reader, "[[webhook]]", [hook.name for hook in config.webhooks])
+
+
+def _check_privacy(reader: TableReader, config: Config, repo: Repo, where: str) -> None:
+    credential = credential_for(config.credentials, repo.upstream)
+    if repo.private is not None or not credential or not credential.logs_in:
+        return
+    publishers = {
+        "the default recipients": repo.to and repo.to == config.defaults.to,
+        "a route": any(
+            route.covers_repo(repo.name) and not route.include_private for route in config.routes
+        ),
+        "its .asf.yaml": repo.asf_yaml,
+    }
+    if who := next((who for who, would in publishers.items() if would), None):
+        raise reader.error(
+            where,
+            f"a credential applies to {repo.name}, and {who} could publish it; "
+            "state private = true or private = false",
+        )
 
 
 def _check_transport(reader: TableReader, config: Config) -> None:
@@ -34,6 +63,8 @@ def _check_transport(reader: TableReader, config: Config) -> None:
     recipients = {
         "to": any(each.to for each in (config.defaults, *config.repos, *config.discover)),
         "private_to": any(source.private_to for source in config.discover),
+        "[[route]]": config.routes,
+        "asf_yaml": any(each.asf_yaml for each in (*config.repos, *config.discover)),
         "[mail] admin": config.mail.admin,
     }
     for key, given in recipients.items():

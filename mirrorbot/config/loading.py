@@ -8,9 +8,10 @@ from typing import Any
 from msgspec import structs
 
 from mirrorbot.config.consistency import check_whole
-from mirrorbot.config.credentials import Credential, credential_for
+from mirrorbot.config.credentials import Credential
 from mirrorbot.config.mail import Maildir, MailSettings, Sendmail, Smtp
 from mirrorbot.config.repos import Discover, Repo, RepoSettings
+from mirrorbot.config.routes import Route
 from mirrorbot.config.schema import Config
 from mirrorbot.config.secrets import read_text
 from mirrorbot.config.serving import DaemonSettings, Http, Webhook
@@ -28,7 +29,7 @@ _TABLES: dict[str, type[Table]] = {
     "daemon": DaemonSettings,
     "http": Http,
 }
-_LISTS: dict[str, type[Table]] = {"credential": Credential, "webhook": Webhook}
+_LISTS: dict[str, type[Table]] = {"credential": Credential, "webhook": Webhook, "route": Route}
 
 
 def _usual_places() -> list[Path]:
@@ -77,7 +78,7 @@ def parse_config(text: str, file: Path) -> Config:
         tables = _list_of_tables(reader, document, name)
         parts[name] = [reader.read(kind, table, where) for where, table in tables]
     parts["repo"] = [
-        _read_repo(reader, document.get("defaults", {}), table, where, parts["credential"])
+        _read_repo(reader, document.get("defaults", {}), table, where)
         for where, table in _list_of_tables(reader, document, "repo")
     ]
     parts["discover"] = [
@@ -111,7 +112,6 @@ def _read_repo(
     defaults: dict[str, Any],
     table: dict[str, Any],
     where: str,
-    credentials: list[Credential],
 ) -> Repo:
     name = ""
     if isinstance(upstream := table.get("upstream"), str):
@@ -121,14 +121,5 @@ def _read_repo(
             raise reader.error(f"{where} upstream", str(error)) from None
         name = table["upstream"].last_part
     repo = reader.read(Repo, {"name": name, **_over(reader, defaults, table, where)}, where)
-    if repo.to and "to" not in table:
-        credential = credential_for(credentials, repo.upstream)
-        if repo.private is None and credential and credential.logs_in:
-            raise reader.error(
-                f"{where} private",
-                f"a credential applies to {repo.name}, and the default recipients would get its "
-                "commits; state private = true or private = false",
-            )
-        if repo.private:
-            return structs.replace(repo, to=Addresses())
-    return repo
+    # Default recipients are for all, and so may be a public list.
+    return structs.replace(repo, to=Addresses()) if repo.private and "to" not in table else repo

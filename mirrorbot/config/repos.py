@@ -13,6 +13,7 @@ from mirrorbot.config.values import (
     Strings,
     Table,
 )
+from mirrorbot.globs import path_matcher
 from mirrorbot.model import Detect
 from mirrorbot.redact import redact
 from mirrorbot.urls import GitUrl, parse_url
@@ -22,6 +23,12 @@ ForgeName = Literal["github", "gitlab", "gitea"]
 Count = Annotated[int, Meta(ge=0)]
 
 
+_PLACEHOLDERS = {
+    **dict.fromkeys(("subject_prefix", "public_url", "push_to", "web_url"), ("repo",)),
+    "commit_url": ("repo", "id"),
+    "compare_url": ("repo", "old", "new"),
+    "pull_request_url": ("repo", "number"),
+}
 _APIS = {
     "github": ("https://api.github.com", "/api/v3"),
     "gitlab": ("https://gitlab.com", "/api/v4"),
@@ -50,6 +57,15 @@ class RepoSettings(Table, frozen=True, kw_only=True):
     site_name: str | None = None
     subject_prefix: str = "[{repo}] "
     abbrev: Annotated[int, Meta(ge=4, le=40)] = 7
+    forge: ForgeName | None = None
+    web_url: str | None = None
+    commit_url: str | None = None
+    compare_url: str | None = None
+    pull_request_url: str | None = None
+    hide_diff: Strings = Strings()
+    skip_clean_merges: bool = False
+    asf_yaml: bool = False
+    allowed_domains: Strings = Strings()
     detect: Detect = "copies"
     max_commit_mails: Count = 100
     max_ref_mails: Count = 20
@@ -62,9 +78,15 @@ class RepoSettings(Table, frozen=True, kw_only=True):
             raise ValueError('refs is empty; name what to mirror, like "refs/heads/**"')
         _check_ref_patterns("refs", self.refs)
         _check_ref_patterns("protect", self.protect)
-        for key in ("subject_prefix", "public_url", "push_to"):
-            if unknown := re.search(r"\{(?!repo\})\w+\}", str(getattr(self, key))):
-                raise ValueError(f"{key} has {unknown[0]}, but only {{repo}} is filled in")
+        for key, names in _PLACEHOLDERS.items():
+            given = re.findall(r"\{(\w+)\}", str(getattr(self, key)))
+            if unknown := set(given).difference(names):
+                known = ", ".join(f"{{{name}}}" for name in names)
+                raise ValueError(f"{key} has {{{min(unknown)}}}, but only {known} is filled in")
+        if self.web_url and not parse_url(self.web_url).scheme.startswith("http"):
+            raise ValueError("web_url must be the repository's https:// page")
+        if self.hide_diff:
+            path_matcher(self.hide_diff)
 
 
 def _check_ref_patterns(key: str, patterns: Strings) -> None:

@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from mirrorbot.config.credentials import Credential
 from mirrorbot.config.mail import Maildir, MailSettings, Sendmail, Smtp
 from mirrorbot.config.repos import Discover, Repo, RepoSettings
+from mirrorbot.config.routes import Route
 from mirrorbot.config.serving import DaemonSettings, Http, Webhook
 from mirrorbot.config.values import (
     Table,
@@ -28,6 +29,7 @@ class Config(Table, frozen=True, kw_only=True):
     http: Http | None = None
     pushers: dict[str, str] = field(default_factory=dict)
     webhooks: tuple[Webhook, ...] = field(name="webhook", default=())
+    routes: tuple[Route, ...] = field(name="route", default=())
     credentials: tuple[Credential, ...] = field(name="credential", default=())
     repos: tuple[Repo, ...] = field(name="repo", default=())
     discover: tuple[Discover, ...] = ()

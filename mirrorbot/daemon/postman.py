@@ -8,6 +8,7 @@ import time
 from mirrorbot.config import Config
 from mirrorbot.delivery.sender import deliver
 from mirrorbot.errors import MirrorbotError
+from mirrorbot.pipeline.digests import queue_digests
 from mirrorbot.store.database import opened
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Postman(threading.Thread):
                 last_round = self._last_round
                 self._woken.clear()
                 try:
+                    queue_digests(self.config, db, time.time())
                     delivery = deliver(self.config, db, due_by=time.time(), stop=self._give_up)
                     down = bool(delivery.transport_error)
                     if delivery.sent:

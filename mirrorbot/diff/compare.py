@@ -1,6 +1,6 @@
 """From two trees to a diffstat and as many patches as a budget allows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
@@ -30,6 +30,7 @@ class Diff:
     omitted: tuple[str, ...] = ()  # paths whose patch was over the budget
     rename_limit_hit: bool = False
     hidden: tuple[HiddenText, ...] = ()  # in omitted patches too
+    withheld: tuple[str, ...] = ()  # paths whose content may not be shown
 
     @cached_property
     def layout(self) -> StatLayout:
@@ -41,6 +42,7 @@ class Differ:
     objects: Objects
     detect: Detect = "copies"
     abbrev: int = 7
+    withholds: Callable[[str], bool] = lambda path: False
 
     def abbreviate(self, object_id: str) -> str:
         if not object_id.strip("0"):
@@ -64,11 +66,12 @@ class Differ:
             tuple(path for share in shares for path in share.omitted),
             rename_limit_hit,
             tuple(found for share in shares for found in share.hidden),
+            tuple(path for share in shares for path in share.withheld),
         )
 
     def _measure(self, budget: int | None, pairs: Sequence[Pair]) -> Diff:
         held: Budget[list[Section]] = Budget(budget or 0)
-        files = []
+        files, withheld = [], []
         hidden: list[HiddenText] = []
         for pair in pairs:
             old = load(self.objects, pair.old)
@@ -80,7 +83,9 @@ class Differ:
             if budget is None:
                 continue
             header_size = _LEAST_HEADER + 4 * len(file.path)
-            if held.could_take(header_size + (lines.least_size if lines else 0)):
+            if self.withholds(file.path) or (pair.similarity and self.withholds(file.old_path)):
+                withheld.append(file.path)
+            elif held.could_take(header_size + (lines.least_size if lines else 0)):
                 parts = sections(pair, old, new, lines)
                 held.offer(file.path, parts, header_size + sum(len(p.hunks or b"") for p in parts))
             else:
@@ -89,7 +94,9 @@ class Differ:
                 found = find_hidden(file.path, decode(lines.hunks()))
                 hidden += islice(found, HIDDEN_LINES_PER_FILE)
         patches = tuple(map(self._patch, held.kept()))
-        return Diff(tuple(files), patches, held.omitted(), hidden=tuple(hidden))
+        return Diff(
+            tuple(files), patches, held.omitted(), hidden=tuple(hidden), withheld=tuple(withheld)
+        )
 
     def _patch(self, parts: list[Section]) -> FilePatch:
         text = "".join([section_text(part, self.abbreviate) for part in parts])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 
 from mirrorbot.diff.budget import Budget
 from mirrorbot.diff.combined import combined_hunks
@@ -9,6 +10,7 @@ from mirrorbot.diff.compare import Diff, Differ
 from mirrorbot.diff.content import load, too_large
 from mirrorbot.diff.names import quote
 from mirrorbot.diff.patch import FilePatch
+from mirrorbot.diff.remerge import Remerge
 from mirrorbot.diff.renames import find_renames
 from mirrorbot.diff.trees import Entry, Pair, changed_pairs
 from mirrorbot.model import Commit
@@ -23,14 +25,45 @@ def commit_diff(differ: Differ, commit: Commit, budget: int) -> Diff:
     pairs, limited = differ.pairs(trees[0], commit.tree)
     files = differ.measure(pairs, None, rename_limit_hit=limited).files
     held: Budget[FilePatch] = Budget(budget)
+    withheld = []
     for result, versions in _changed_from_all(differ, pairs, trees[1:], commit.tree):
         path = decode(result.path)
         text = _file_patch(differ, result, versions)
-        if text is None:
+        if text != "" and any(differ.withholds(decode(side.path)) for side in (result, *versions)):
+            withheld.append(path)
+        elif text is None:
             held.omit(path)
         else:
             held.offer(path, FilePatch(path, text), len(text))
-    return Diff(files, held.kept(), held.omitted(), limited)
+    return Diff(files, held.kept(), held.omitted(), limited, withheld=tuple(withheld))
+
+
+def edits_diff(differ: Differ, commit: Commit, merge: Remerge, budget: int) -> Diff:
+    """From the automatic merge to the commit."""
+    trees = [differ.objects.commit(parent).tree for parent in commit.parents]
+    # A side may have moved a withheld file, and the merge has its content under the new name.
+    moved = {
+        decode(pair.new.path)
+        for old, new in permutations([*trees, commit.tree], 2)
+        if old != commit.tree
+        for pair in _near_withheld(differ, old, new)
+        if pair.similarity and differ.withholds(decode(pair.old.path))
+    }
+    wider = replace(
+        differ,
+        objects=merge.objects,
+        withholds=lambda path: path in moved or differ.withholds(path),
+    )
+    pairs, limited = find_renames(merge.objects, merge.differences, "renames", None)
+    return wider.measure(pairs, budget, rename_limit_hit=limited)
+
+
+def _near_withheld(differ: Differ, old: str, new: str) -> list[Pair]:
+    """The pairs with renames found, if any withheld file is among them."""
+    pairs = changed_pairs(differ.objects, old, new)
+    if not any(differ.withholds(decode(pair.old.path)) for pair in pairs):
+        return []
+    return find_renames(differ.objects, pairs, differ.detect, old)[0]
 
 
 def _changed_from_all(

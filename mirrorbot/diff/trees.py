@@ -78,3 +78,11 @@ def all_files(objects: Objects, tree: str) -> Iterator[Entry]:
                 pending.append((entry.path + b"/", entry.id))
             else:
                 yield entry
+
+
+def find_entry(objects: Objects, tree: str, name: bytes) -> Entry | None:
+    ending = b" %s\0" % name
+    for raw in objects.tree_entries(tree):
+        if ending in raw and (entry := parse_entry(b"", raw)).path == name:
+            return entry
+    return None

@@ -1,6 +1,7 @@
 """What every forge must be able to do, and the parts that they share."""
 
 import hmac
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,11 +9,12 @@ from typing import Annotated, Protocol
 
 from msgspec import Meta
 
-from mirrorbot.model import ListedRepo, RefUpdate
+from mirrorbot.model import ListedRepo, PullRequestEvent, RefUpdate, RunEvent
 from mirrorbot.text import encode
 
 Headers = Mapping[str, str]  # whose keys ignore case
 ObjectId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40}(?:[0-9a-f]{24})?\Z")]
+Number = Annotated[int, Meta(ge=0, le=2**53)]
 RefName = Annotated[str, Meta(max_length=4096)]
 
 
@@ -21,7 +23,7 @@ class Notification:
     """One webhook request. With no `event`, it says only that refs have changed."""
 
     urls: tuple[str | None, ...]  # only ever compared with configured upstreams
-    event: RefUpdate | None = None
+    event: RefUpdate | PullRequestEvent | RunEvent | None = None
 
 
 class Forge(Protocol):
@@ -50,6 +52,17 @@ def signature(body: bytes, secret: str) -> str:
 def pushed(ref: str, before: str, after: str, pusher: str | None) -> RefUpdate:
     old, new = (tip if tip.strip("0") else None for tip in (before, after))
     return RefUpdate(ref, old, new, pusher=(pusher or "").strip()[:200] or None)
+
+
+def about(
+    urls: tuple[str | None, ...], event: PullRequestEvent | RunEvent | None
+) -> Notification | None:
+    return Notification(urls, event) if event else None
+
+
+def object_id(text: str | None) -> str | None:
+    """Forges send an empty string, or null, for a commit that there is not."""
+    return text if text and re.fullmatch("[0-9a-f]{40}", text) else None
 
 
 def seconds(time: datetime | None) -> float:

@@ -8,14 +8,31 @@ from msgspec import Struct, field, json
 from mirrorbot.forges.base import (
     Headers,
     Notification,
+    Number,
     ObjectId,
     RefName,
+    about,
+    object_id,
     pushed,
     same,
     seconds,
     signature,
 )
-from mirrorbot.model import ListedRepo
+from mirrorbot.model import ListedRepo, Outcome, PullRequestAction, PullRequestEvent, RunEvent
+
+_ACTIONS: dict[str, PullRequestAction] = {
+    "opened": "opened",
+    "reopened": "reopened",
+    "synchronize": "updated",
+    "synchronized": "updated",
+    "closed": "closed",
+}
+_OUTCOMES: dict[str, Outcome] = {
+    "success": "passed",
+    "failure": "failed",
+    "timed_out": "failed",
+    "startup_failure": "failed",
+}
 
 
 class User(Struct):
@@ -44,6 +61,91 @@ class Push(_Payload, kw_only=True):
     before: ObjectId
     after: ObjectId
     pusher: User = field(default_factory=User)
+
+
+class _Side(Struct):
+    ref: RefName = ""
+    sha: str | None = None
+
+
+class _PullRequest(Struct):
+    number: Number
+    title: str
+    html_url: str
+    base: _Side
+    head: _Side = field(default_factory=_Side)
+    body: str | None = None
+    merged: bool | None = None
+    merged_by: User | None = None
+    merge_commit_sha: str | None = None
+    merge_base: str | None = None  # Gitea's, whose `base` moves on with the branch
+    commits: Number | None = None
+
+
+class _PullRequestPayload(_Payload, kw_only=True):
+    action: str
+    pull_request: _PullRequest
+
+    def event(self) -> PullRequestEvent | None:
+        request, action = self.pull_request, _ACTIONS.get(self.action)
+        if not action:
+            return None
+        merged = action == "closed" and request.merged
+        actor = request.merged_by if merged and request.merged_by else self.sender
+        return PullRequestEvent(
+            number=request.number,
+            action="merged" if merged else action,
+            actor=actor.login or "Someone",
+            title=request.title,
+            description=request.body or "",
+            url=request.html_url,
+            branch=request.base.ref,
+            base=object_id(request.merge_base or request.base.sha),
+            head=object_id(request.head.sha),
+            merge=object_id(request.merge_commit_sha) if merged else None,
+            commits=request.commits,
+        )
+
+
+class _Workflow(Struct):
+    id: int | str | None = None
+    name: str | None = None
+
+
+class _Run(Struct):
+    run_number: Number
+    html_url: str
+    run_attempt: Number = 0
+    workflow_id: int | str | None = None
+    name: str | None = None
+    display_title: str | None = None
+    head_branch: RefName | None = None
+    head_repository: Repository | None = None
+    conclusion: str | None = None
+
+
+class _RunPayload(_Payload, kw_only=True):
+    action: str
+    workflow_run: _Run
+    workflow: _Workflow | None = None
+
+    def event(self) -> RunEvent | None:
+        run, workflow = self.workflow_run, self.workflow or _Workflow()
+        # A fork's branch may be called "main" too.
+        source = run.head_repository.html_url if run.head_repository else None
+        if not run.head_branch or source not in (None, self.repository.html_url):
+            return None
+        name = workflow.name or run.name or "CI"
+        return RunEvent(
+            key=str(run.workflow_id or workflow.id or name),
+            workflow=name,
+            branch=run.head_branch,
+            number=run.run_number,
+            attempt=run.run_attempt,
+            outcome=_OUTCOMES.get(run.conclusion or "") if self.action == "completed" else None,
+            title=run.display_title or run.name or "",
+            url=run.html_url,
+        )
 
 
 class _Listed(Struct):
@@ -78,6 +180,12 @@ class GitHub:
                 push = json.decode(body, type=Push)
                 update = pushed(push.ref, push.before, push.after, self.pusher(push))
                 return Notification(push.repository.urls, update)
+            case "pull_request" | "pull_request_sync":
+                request = json.decode(body, type=_PullRequestPayload)
+                return about(request.repository.urls, request.event())
+            case "workflow_run":
+                run = json.decode(body, type=_RunPayload)
+                return about(run.repository.urls, run.event())
             case "create" | "delete":
                 return Notification(json.decode(body, type=_Payload).repository.urls)
         return None

@@ -3,10 +3,30 @@
 from datetime import datetime
 from urllib.parse import quote
 
-from msgspec import Struct, json
+from msgspec import Struct, field, json
 
-from mirrorbot.forges.base import Headers, Notification, ObjectId, RefName, pushed, same, seconds
-from mirrorbot.model import ListedRepo
+from mirrorbot.forges.base import (
+    Headers,
+    Notification,
+    Number,
+    ObjectId,
+    RefName,
+    about,
+    object_id,
+    pushed,
+    same,
+    seconds,
+)
+from mirrorbot.model import ListedRepo, Outcome, PullRequestAction, PullRequestEvent, RunEvent
+
+_ACTIONS: dict[str, PullRequestAction] = {
+    "open": "opened",
+    "reopen": "reopened",
+    "update": "updated",
+    "close": "closed",
+    "merge": "merged",
+}
+_OUTCOMES: dict[str, Outcome] = {"success": "passed", "failed": "failed"}
 
 
 class _Project(Struct):
@@ -31,6 +51,89 @@ class _Push(Struct):
     after: ObjectId
     user_username: str | None = None
     user_name: str | None = None
+
+
+class _User(Struct):
+    username: str | None = None
+
+
+class _Commit(Struct):
+    id: str | None = None
+    message: str | None = None
+
+
+class _MergeRequest(Struct):
+    iid: Number
+    title: str
+    target_branch: RefName
+    url: str | None = None
+    action: str | None = None
+    description: str | None = None
+    oldrev: str | None = None
+    merge_commit_sha: str | None = None
+    last_commit: _Commit | None = None
+
+
+class _MergeRequestPayload(Struct):
+    project: _Project
+    object_attributes: _MergeRequest
+    user: _User = field(default_factory=_User)
+
+    def event(self) -> PullRequestEvent | None:
+        request = self.object_attributes
+        action = _ACTIONS.get(request.action or "")
+        if not action or (action == "updated" and not request.oldrev):  # only its text changed
+            return None
+        return PullRequestEvent(
+            number=request.iid,
+            action=action,
+            actor=self.user.username or "Someone",
+            title=request.title,
+            description=request.description or "",
+            url=request.url or f"{self.project.web_url}/-/merge_requests/{request.iid}",
+            branch=request.target_branch,
+            head=object_id(request.last_commit.id) if request.last_commit else None,
+            merge=object_id(request.merge_commit_sha) if action == "merged" else None,
+        )
+
+
+class _Pipeline(Struct):
+    id: Number
+    ref: RefName
+    status: str
+    iid: Number | None = None
+    tag: bool = False
+    source: str | None = None
+    name: str | None = None
+    url: str | None = None
+
+
+class _Projects(Struct):
+    source_project_id: int | None = None
+    target_project_id: int | None = None
+
+
+class _PipelinePayload(Struct):
+    project: _Project
+    object_attributes: _Pipeline
+    commit: _Commit | None = None
+    merge_request: _Projects | None = None
+
+    def event(self) -> RunEvent | None:
+        run, request = self.object_attributes, self.merge_request or _Projects()
+        from_fork = request.source_project_id != request.target_project_id
+        if run.tag or from_fork or run.source == "parent_pipeline":
+            return None
+        return RunEvent(
+            key="pipeline",  # a project has one, whose name may change from run to run
+            workflow=run.name or "Pipeline",
+            branch=run.ref,
+            number=run.iid or run.id,
+            attempt=0,
+            outcome=_OUTCOMES.get(run.status),
+            title=((self.commit.message if self.commit else None) or "").partition("\n")[0],
+            url=run.url or f"{self.project.web_url}/-/pipelines/{run.id}",
+        )
 
 
 class _Listed(Struct):
@@ -61,6 +164,12 @@ class GitLab:
                 return Notification(
                     push.project.urls, pushed(push.ref, push.before, push.after, pusher)
                 )
+            case "merge_request":
+                request = json.decode(body, type=_MergeRequestPayload)
+                return about(request.project.urls, request.event())
+            case "pipeline":
+                run = json.decode(body, type=_PipelinePayload)
+                return about(run.project.urls, run.event())
         return None
 
     def listing_paths(self, owner: str, *, with_private: bool) -> list[list[str]]:

@@ -1,26 +1,38 @@
-"""Decides which mails the pushes of one sync get."""
+"""Decides which mails one audience gets for the pushes of one sync."""
 
+import time
 from collections.abc import Iterator, Sequence
 
 from mirrorbot.globs import Matcher, matcher
+from mirrorbot.mail.digest import period_end
 from mirrorbot.mail.drafts import Drafts
 from mirrorbot.mail.presenter import Presenter
 from mirrorbot.mail.writer import Writer
-from mirrorbot.model import Commit, Mail, Push
+from mirrorbot.model import DigestItem, Mail, Outgoing, Push
+from mirrorbot.routing.selection import Selection
 
 
 def compose(
-    presenter: Presenter, writer: Writer, pushes: Sequence[Push], default_branch: str | None
-) -> Iterator[Mail]:
-    drafts = Drafts(presenter)
-    is_protected = matcher(presenter.repo.protect)
-    by_claim = sorted(pushes, key=lambda push: _claim(push, default_branch, is_protected))
-    own = {push.update for push in by_claim[: presenter.repo.max_ref_mails]}
-    for push in pushes:
-        if push.update in own:
-            yield from _thread(drafts, writer, push)
-    if rest := [push for push in pushes if push.update not in own]:
-        yield writer.write(drafts.overview(rest))
+    presenter: Presenter,
+    writer: Writer,
+    selections: Sequence[Selection],
+    default_branch: str | None,
+) -> Iterator[Outgoing]:
+    drafts, repo = Drafts(presenter), presenter.repo
+    for each in selections:
+        if each.style == "digest":
+            due = period_end(each.route, time.time())
+            yield DigestItem(writer.addresses, repo.name, due, drafts.brief(each.push))
+    at_once = [each for each in selections if each.style != "digest"]
+    is_protected = matcher(repo.protect)
+    by_claim = sorted(
+        range(len(at_once)), key=lambda n: _claim(at_once[n].push, default_branch, is_protected)
+    )
+    own, rest = sorted(by_claim[: repo.max_ref_mails]), sorted(by_claim[repo.max_ref_mails :])
+    for position in own:
+        yield from _thread(drafts, writer, at_once[position])
+    if rest:
+        yield writer.write(drafts.overview([at_once[position].push for position in rest]))
 
 
 def _claim(push: Push, default_branch: str | None, is_protected: Matcher) -> int:
@@ -34,25 +46,25 @@ def _claim(push: Push, default_branch: str | None, is_protected: Matcher) -> int
     return 3 if push.new_commits else 4
 
 
-def _thread(drafts: Drafts, writer: Writer, push: Push) -> Iterator[Mail]:
-    presenter = drafts.presenter
-    commits = push.new_commits
+def _thread(drafts: Drafts, writer: Writer, selection: Selection) -> Iterator[Mail]:
+    presenter, commits = drafts.presenter, selection.commits
     capped = len(commits) > presenter.repo.max_commit_mails
-    if not capped and (only := _only_commit(presenter, push)):
-        yield writer.write(drafts.combined(push, only))
+    if not capped and _is_one_commit(presenter, selection):
+        yield writer.write(drafts.combined(selection))
         return
-    summary = writer.write(drafts.summary(push, capped=capped))
+    summary = writer.write(drafts.summary(selection, capped=capped))
     yield summary
-    for number, commit in enumerate([] if capped else commits, 1):
-        draft = drafts.commit(push, presenter.objects.commit(commit), number, len(commits))
-        yield writer.write(draft, parent=summary.message_id)
+    for number in range(0 if capped else len(commits)):
+        yield writer.write(drafts.commit(selection, number), parent=summary.message_id)
 
 
-def _only_commit(presenter: Presenter, push: Push) -> Commit | None:
-    """The one plain commit that a branch gained, perhaps topped by a clean merge."""
+def _is_one_commit(presenter: Presenter, selection: Selection) -> bool:
+    """Whether a branch gained one plain commit, perhaps topped by a clean merge."""
+    push = selection.push
     labels = [label for label, _ in push.rows]
     if push.forced or labels not in (["from", "new"], ["from", "new", "new"]):
-        return None
-    commit, *merges = map(presenter.objects.commit, push.new_commits)
-    plain = len(commit.parents) < 2 and all(map(presenter.is_clean_merge, merges))
-    return commit if plain else None
+        return False
+    commit, *merges = push.new_commits
+    return len(presenter.objects.commit(commit).parents) < 2 and all(
+        map(presenter.is_clean_merge, merges)
+    )

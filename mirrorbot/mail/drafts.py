@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from mirrorbot.config import Repo
 from mirrorbot.config.values import Address, is_address
 from mirrorbot.mail import notices
 from mirrorbot.mail.notices import Notice
@@ -11,6 +12,7 @@ from mirrorbot.mail.views import LONGEST_NAME, Room, subject_of
 from mirrorbot.mail.wire import HeaderValue
 from mirrorbot.mail.writer import Content, Draft
 from mirrorbot.model import ZERO_ID, Commit, Push, short_name
+from mirrorbot.routing.selection import Selection
 from mirrorbot.text import count, one_line
 
 _NOTIFICATION_TYPES = {
@@ -19,7 +21,24 @@ _NOTIFICATION_TYPES = {
     "combined": "ref_changed_plus_diff",
     "overview": "overview",
 }
+_DIGEST_ROWS = 100
 _DIFFSTAT_ROOM = 20_000  # kept free of rows, in a summary that has too many
+
+
+def with_prefix(repo: Repo, subject: str) -> str:
+    return repo.subject_prefix.replace("{repo}", repo.name) + subject
+
+
+def repo_headers(repo: Repo, notification_type: str) -> dict[str, HeaderValue]:
+    return {
+        "Reply-To": tuple(repo.reply_to) or None,
+        "X-Git-Repo": repo.name,
+        "X-Git-NotificationType": notification_type,
+    }
+
+
+def repo_variables(repo: Repo) -> dict[str, object]:
+    return {"repo": repo.name, "site_name": repo.site_name, "public_url": repo.shown_url}
 
 
 def _numbers(pushes: Sequence[Push]) -> tuple[int, ...]:
@@ -36,12 +55,13 @@ def action_of(push: Push) -> str:
 class Drafts:
     presenter: Presenter
 
-    def summary(self, push: Push, *, capped: bool) -> Draft:
+    def summary(self, selection: Selection, *, capped: bool) -> Draft:
+        push = selection.push
         found = [notices.forced(push)] if push.forced else []
         if capped:
             limit = self.presenter.repo.max_commit_mails
             reason = f"an update gets at most {limit:,}, so its commit mails are left out."
-            found.append(notices.capped(len(push.new_commits), reason))
+            found.append(notices.capped(len(selection.commits), reason))
 
         def content(room: Room) -> Content:
             diff = self.presenter.push_diff(push)
@@ -50,24 +70,46 @@ class Drafts:
                 "rows": self.presenter.rows(push, room, spare=_DIFFSTAT_ROOM if diff else 0),
                 "labels": {label for label, _ in push.rows},
                 "capped": capped,
+                "partial": selection.partial,
+                "merges_skipped": len(selection.commits) < len(push.new_commits),
                 "files": diff.files if diff else (),
                 "diffstat": room.diffstat(diff, summary=True) if diff else None,
             }
-            return Content(self._push_variables(push) | variables, found)
+            about_files = notices.about_files(diff.files if diff else ())
+            return Content(self._push_variables(push) | variables, found + about_files)
 
         old, new = push.update.old, push.update.new
         revisions = f"{old}...{new}" if old and new else new or old
         where = self._in_a_clone(f"log --stat {revisions}")
         return self._draft("summary", self._headline(push), content, where, push)
 
-    def commit(self, push: Push, commit: Commit, number: int, total: int) -> Draft:
-        subject = f"{number:02}/{total:02}: {subject_of(commit)}"
-        return self._showing("commit", subject, push, commit, {"number": number, "total": total})
+    def commit(self, selection: Selection, position: int) -> Draft:
+        commit = self.presenter.objects.commit(selection.commits[position])
+        place: dict[str, object] = {"number": position + 1, "total": len(selection.commits)}
+        subject = f"{position + 1:02}/{len(selection.commits):02}: {subject_of(commit)}"
+        return self._showing("commit", subject, selection, commit, place)
 
-    def combined(self, push: Push, commit: Commit) -> Draft:
+    def combined(self, selection: Selection) -> Draft:
+        push = selection.push
+        commit = self.presenter.objects.commit(push.new_commits[0])
         subject = f"branch {self._name(push)} updated: {subject_of(commit)}"
         rows = [self.presenter.row("new", added) for added in push.new_commits]
-        return self._showing("combined", subject, push, commit, {"rows": rows})
+        return self._showing("combined", subject, selection, commit, {"rows": rows})
+
+    def brief(self, push: Push) -> tuple[str, ...]:
+        """A push as a digest lists it."""
+        by = (
+            ""
+            if push.pusher.source != "reported"
+            else f", by {one_line(push.pusher.name, LONGEST_NAME)}"
+        )
+        told = [row for row in push.rows if row[0] in ("new", "discard")]
+        lines = [str(self.presenter.row(*row)) for row in told[:_DIGEST_ROWS]]
+        if len(told) > _DIGEST_ROWS:
+            lines.append(f"{'':8} and {len(told) - _DIGEST_ROWS:,} more")
+        if link := self._compare_url(push):
+            lines.append(f"  {link}")
+        return self._headline(push) + by, *lines
 
     def overview(self, pushes: Sequence[Push]) -> Draft:
         found: list[Notice] = []
@@ -87,22 +129,25 @@ class Drafts:
                 "total": len(pushes),
                 "lines": room.take(lines(), len(pushes) + commits, "line"),
             }
-            return Content(self._repo_variables() | variables, found)
+            return Content(repo_variables(self.presenter.repo) | variables, found)
 
         subject = f"{count(len(pushes), 'more ref')} changed"
         draft = self._draft("overview", subject, content, self._in_a_clone("ls-remote"))
         return replace(draft, pushes=_numbers(pushes))
 
     def _showing(
-        self, kind: str, subject: str, push: Push, commit: Commit, more: dict[str, object]
+        self, kind: str, subject: str, selection: Selection, commit: Commit, more: dict[str, object]
     ) -> Draft:
+        push = selection.push
+
         def content(room: Room) -> Content:
             view, found = self.presenter.commit(commit, room)
             variables = self._push_variables(push) | more | {"commit": view}
             return Content(variables, found, has_patch=bool(view.patch))
 
         where = self._in_a_clone(f"show {commit.id}")
-        return self._draft(kind, subject, content, where, push, commit)
+        draft = self._draft(kind, subject, content, where, push, commit)
+        return replace(draft, with_patches=selection.style == "full")
 
     def _draft(
         self,
@@ -114,15 +159,11 @@ class Drafts:
         commit: Commit | None = None,
     ) -> Draft:
         repo = self.presenter.repo
-        reply_to = tuple(repo.reply_to)
-        if not reply_to and commit and is_address(commit.author.email):
-            reply_to = (Address(commit.author.email, commit.author.name),)
-        headers: dict[str, HeaderValue] = {
-            "Reply-To": reply_to or None,
-            "X-Git-Repo": repo.name,
-            "X-Git-NotificationType": _NOTIFICATION_TYPES[kind],
-            "X-Git-Rev": commit.id if commit else None,
-        }
+        headers = repo_headers(repo, _NOTIFICATION_TYPES[kind])
+        if commit:
+            headers["X-Git-Rev"] = commit.id
+            if not repo.reply_to and is_address(commit.author.email):
+                headers["Reply-To"] = (Address(commit.author.email, commit.author.name),)
         if push:
             headers |= {
                 "X-Git-Refname": push.update.ref,
@@ -133,7 +174,7 @@ class Drafts:
         headers["X-Mirrorbot-Pusher"] = push.pusher.source if push else "unknown"
         return Draft(
             f"{kind}.txt",
-            repo.subject_prefix.replace("{repo}", repo.name) + subject,
+            with_prefix(repo, subject),
             content,
             headers,
             where,
@@ -159,12 +200,12 @@ class Drafts:
     def _in_a_clone(self, command: str) -> str:
         return f"To see it all, in a clone: git {command}"
 
-    def _repo_variables(self) -> dict[str, object]:
-        repo = self.presenter.repo
-        return {"repo": repo.name, "site_name": repo.site_name, "public_url": repo.shown_url}
+    def _compare_url(self, push: Push) -> str | None:
+        peel = self.presenter.objects.peel
+        return self.presenter.links.compare(peel(push.update.old), peel(push.update.new))
 
     def _push_variables(self, push: Push) -> dict[str, object]:
-        return self._repo_variables() | {
+        return repo_variables(self.presenter.repo) | {
             "pusher": one_line(push.pusher.name, LONGEST_NAME),
             "pusher_source": push.pusher.source,
             "ref": push.update.ref,
@@ -175,4 +216,5 @@ class Drafts:
             "new": push.update.new,
             "forced": push.forced,
             "kept_ref": push.update.kept,
+            "compare_url": self._compare_url(push),
         }

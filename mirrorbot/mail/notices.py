@@ -1,16 +1,22 @@
 """What the bot itself points out. Subscribers filter on the kinds."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mirrorbot.diff.compare import HIDDEN_LINES_PER_FILE
 from mirrorbot.diff.display import HiddenText
 from mirrorbot.diff.names import quote
-from mirrorbot.model import Push, short_name
+from mirrorbot.model import FileChange, Push, short_name
 from mirrorbot.text import count, one_line, spell_out
 
 PREFIX = "[mirrorbot] "
 _LISTED = 10
+_CI_DEFINITION = re.compile(
+    r"\.(?:github|gitea|forgejo)/(?:workflows|actions)/.*|\.gitlab/ci/.*"
+    r"|(?:.*/)?(?:[^/]*\.gitlab-ci\.ya?ml|Jenkinsfile[^/]*|[^/]*\.[Jj]enkinsfile)",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +24,10 @@ class Notice:
     kind: str
     lines: tuple[str, ...]
     patch: str = ""  # safe to show already; it goes at the end of the mail
+
+    def brief(self) -> "Notice":
+        lines = self.lines
+        return self if len(lines) <= 5 else replace(self, lines=(*lines[:3], "  ...", lines[-1]))
 
 
 def as_lines(notices: Iterable[Notice]) -> list[str]:
@@ -104,3 +114,29 @@ def merge_edit(paths: Sequence[str], conflicts: Sequence[str], patch: str) -> No
 def merge_unchecked(cause: Exception) -> Notice:
     lead = "This merge could not be repeated, so edits made in it may not show:"
     return Notice("merge-edit", (lead, f"  {cause}"))
+
+
+def hidden_diff(paths: Sequence[str]) -> Notice:
+    lead = "The content of these files is not shown, by setting or by .gitattributes:"
+    return Notice("hidden-diff", (lead, *listed(paths, show=file_name)))
+
+
+def about_files(files: Sequence[FileChange]) -> list[Notice]:
+    """The `workflow` and `binary` notices, where they apply."""
+    found = []
+    sides = (
+        (file.path, file.old_path) if file.status == "renamed" else (file.path,) for file in files
+    )
+    if paths := [path for both in sides for path in both if _CI_DEFINITION.fullmatch(path)]:
+        found.append(
+            Notice("workflow", ("CI definitions changed:", *listed(paths, show=file_name)))
+        )
+    if binaries := [file for file in files if file.binary and file.old_id != file.new_id]:
+        rows = [
+            f"{f.old_size:>11,} {f.new_size:>11,} {f.new_size - f.old_size:>+11,}  "
+            + file_name(f.path)
+            for f in binaries
+        ]
+        heading = f"  {'old size':>11} {'new size':>11} {'difference':>11}"
+        found.append(Notice("binary", ("Binary files, in bytes:", heading, *listed(rows))))
+    return found

@@ -4,17 +4,20 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.changes.tags import TagHistory
+from mirrorbot.changes.trailers import trailers
 from mirrorbot.config import Repo
 from mirrorbot.diff.compare import Diff, Differ
-from mirrorbot.diff.merges import commit_diff
+from mirrorbot.diff.merges import commit_diff, edits_diff
 from mirrorbot.diff.remerge import Remerger, remerger
-from mirrorbot.diff.renames import find_renames
+from mirrorbot.diff.trees import changed_pairs
+from mirrorbot.diff.withheld import Withheld
 from mirrorbot.mail import notices
+from mirrorbot.mail.links import Links
 from mirrorbot.mail.notices import Notice
 from mirrorbot.mail.views import (
     LONGEST_NAME,
@@ -27,7 +30,7 @@ from mirrorbot.mail.views import (
     subject_of,
 )
 from mirrorbot.model import Commit, Push, Refs
-from mirrorbot.text import one_line
+from mirrorbot.text import decode, one_line
 
 _SIGNATURE = re.compile(
     r"\n?-----BEGIN (PGP|SSH) SIGNATURE-----\n[\w\s+/=:.()-]{0,8000}-----END \1 SIGNATURE-----\Z"
@@ -38,8 +41,19 @@ _SIGNED = r"\n\n(\1 signature: not shown, and not checked)"
 class Presenter(ExitStack):
     """A context manager, since merging again takes a temporary folder, made in `scratch`."""
 
-    def __init__(self, graph: Graph, repo: Repo, refs: Refs, scratch: Path | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        repo: Repo,
+        refs: Refs,
+        scratch: Path | None = None,
+        *,
+        careful: bool = False,
+    ) -> None:
+        """If `careful`, nothing is merged again: that may be what killed the last worker."""
         super().__init__()
+        self._careful = careful
+        self.links = Links(repo)
         self.objects = graph.objects
         self.repo = repo
         self._graph = graph
@@ -49,7 +63,7 @@ class Presenter(ExitStack):
         self.short_id = self._differ.abbreviate
         # A mail may be laid out several times before it fits.
         self._diff = lru_cache(maxsize=1)(self._differ.trees)
-        self._commit_diff = lru_cache(maxsize=1)(partial(commit_diff, self._differ))
+        self._commit_diff = lru_cache(maxsize=1)(self._diff_of)
         self._edits = lru_cache(maxsize=1)(self._merge_edits)
         self._shortlog = lru_cache(maxsize=1)(self._shortlog_lines)
 
@@ -57,20 +71,41 @@ class Presenter(ExitStack):
     def _remerger(self) -> Remerger:
         return self.enter_context(remerger(self.objects, self._scratch))
 
-    def is_clean_merge(self, commit: Commit) -> bool:
-        return len(commit.parents) > 1 and self._edits(commit) is None
+    def is_clean_merge(self, commit_id: str) -> bool:
+        commit = self.objects.commit(commit_id)
+        return len(commit.parents) > 1 and not self._careful and self._edits(commit) is None
+
+    def paths_of(self, commit_id: str) -> frozenset[str]:
+        """Both sides of a rename count. A merge touches what was decided in it by hand."""
+        commit = self.objects.commit(commit_id)
+        if len(commit.parents) > 1 and not self._careful:
+            if (edits := self._edits(commit)) is None:
+                return frozenset()
+            if isinstance(edits, tuple):
+                sides = (side for file in edits[0].files for side in (file.path, file.old_path))
+                return frozenset([*sides, *edits[1]])
+        pairs = changed_pairs(self.objects, self._tree_before(commit), commit.tree)
+        return frozenset(decode(pair.new.path) for pair in pairs)
+
+    def _tree_before(self, commit: Commit) -> str | None:
+        return self.objects.commit(commit.parents[0]).tree if commit.parents else None
+
+    def _differ_for(self, commit: Commit) -> Differ:
+        withholds = Withheld(self.objects, self.repo.hide_diff, self._tree_before(commit))
+        return replace(self._differ, withholds=withholds)
+
+    def _diff_of(self, commit: Commit) -> Diff:
+        return commit_diff(self._differ_for(commit), commit, self.repo.max_mail_size)
 
     def _merge_edits(self, commit: Commit) -> tuple[Diff, list[str]] | Exception | None:
         """What was changed by hand and the paths in conflict; None for a clean merge."""
         try:
             merge = self._remerger.remerge(commit)
+            if merge.clean:
+                return None
+            diff = edits_diff(self._differ_for(commit), commit, merge, self.repo.max_mail_size)
         except Exception as error:  # whatever libgit2 cannot merge must still be mailed
             return error
-        if merge.clean:
-            return None
-        differ = replace(self._differ, objects=merge.objects)
-        pairs, limited = find_renames(merge.objects, merge.differences, "renames", None)
-        diff = differ.measure(pairs, self.repo.max_mail_size, rename_limit_hit=limited)
         return diff, merge.conflicts
 
     def row(self, label: str, object_id: str) -> Row:
@@ -113,11 +148,13 @@ class Presenter(ExitStack):
         return previous[0], lines[:-1]
 
     def commit(self, commit: Commit, room: Room) -> tuple[CommitView, list[Notice]]:
-        diff = self._commit_diff(commit, self.repo.max_mail_size)
+        diff = self._commit_diff(commit)
         edits = self._edits(commit) if len(commit.parents) > 1 else None
         by_hand = edits[0] if isinstance(edits, tuple) else Diff()
         message = room.text(commit.message, "the commit message")
-        spare = sum(len(patch.text) for patch in diff.patches + by_hand.patches)
+        spare = sum(
+            len(patch.text) for patch in diff.patches + by_hand.patches if room.patches == "wanted"
+        )
         diffstat = room.diffstat(diff, summary=False, spare=spare)
         found = []
         if isinstance(edits, Exception):
@@ -126,6 +163,7 @@ class Presenter(ExitStack):
             margin = len(notices.PREFIX) + 2
             patch = room.patch(by_hand, margin=margin, what="difference from the automatic merge")
             found.append(notices.merge_edit([file.path for file in by_hand.files], edits[1], patch))
+        number = self.links.pull_request_number(commit)
         view = CommitView(
             id=commit.id,
             short_id=self.short_id(commit.id),
@@ -134,13 +172,19 @@ class Presenter(ExitStack):
             committer=PersonView.of(commit.committer),
             subject=subject_of(commit),
             message=message,
+            trailers=trailers(commit.message),
+            url=self.links.commit(commit.id),
+            pull_request=number,
+            pull_request_url=self.links.pull_request(number),
             files=diff.files,
             diffstat=diffstat,
             patch=room.patch(diff),
-            _has_patch_part=bool(diff.patches),
+            _has_patch_part=bool(diff.patches) and room.patches != "unwanted",
         )
         if hidden := diff.hidden + by_hand.hidden:
             found.append(notices.hidden_unicode(hidden))
         if room.altered:
             found.append(notices.altered())
-        return view, found
+        if (withheld := diff.withheld + by_hand.withheld) and room.patches != "unwanted":
+            found.append(notices.hidden_diff(list(dict.fromkeys(withheld))))
+        return view, found + notices.about_files(diff.files)

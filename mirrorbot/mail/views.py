@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from mirrorbot.diff.budget import Budget
 from mirrorbot.diff.compare import Diff
@@ -13,6 +13,7 @@ from mirrorbot.model import Commit, FileChange, Person
 from mirrorbot.text import count, one_line, visible, width
 
 T = TypeVar("T")
+Patches = Literal["wanted", "too large", "unwanted"]
 LONGEST_SUBJECT = 200
 LONGEST_NAME = 200
 
@@ -65,6 +66,10 @@ class CommitView:
     committer: PersonView
     subject: str
     message: str
+    trailers: dict[str, list[str]]
+    url: str | None
+    pull_request: int | None
+    pull_request_url: str | None
     files: tuple[FileChange, ...]
     diffstat: str
     patch: str
@@ -101,9 +106,9 @@ def _expand_tabs(line: str) -> str:
 class Room:
     """Hands out a budget of characters to the parts of a mail, and notes what did not fit."""
 
-    def __init__(self, budget: int, *, with_patches: bool = True) -> None:
+    def __init__(self, budget: int, patches: Patches = "wanted") -> None:
         self._budget = self._left = budget
-        self._with_patches = with_patches
+        self.patches = patches
         self.left_out: list[str] = []
         self.altered = False
 
@@ -111,13 +116,21 @@ class Room:
     def used(self) -> int:
         return self._budget - self._left
 
-    def take(self, items: Iterable[T], total: int, noun: str, *, spare: int = 0) -> list[T]:
+    def take(
+        self,
+        items: Iterable[T],
+        total: int,
+        noun: str,
+        plural: str | None = None,
+        *,
+        spare: int = 0,
+    ) -> list[T]:
         """The first items that fit. Up to half of the room is kept for `spare` characters."""
         floor = min(spare, self._left // 2)
         taken: list[T] = []
         for item in items:
             if self._left - (size := len(str(item)) + 1) < floor:
-                self.left_out.append(f"  {total - len(taken):,} of {count(total, noun)}")
+                self.left_out.append(f"  {total - len(taken):,} of {count(total, noun, plural)}")
                 break
             self._left -= size
             taken.append(item)
@@ -153,7 +166,9 @@ class Room:
 
     def patch(self, diff: Diff, *, margin: int = 0, what: str = "patch") -> str:
         """Whole files, made safe to show. Each line will get a `margin` of that width."""
-        budget: Budget[str] = Budget(self._left if self._with_patches else 0)
+        if self.patches == "unwanted":
+            return ""
+        budget: Budget[str] = Budget(self._left if self.patches == "wanted" else 0)
         for patch in diff.patches:
             budget.offer(patch.path, patch.text, len(patch.text) + margin * patch.text.count("\n"))
         self._name_files(f"whose {what} does not fit", budget.omitted() + diff.omitted)

@@ -12,11 +12,12 @@ from mirrorbot.config.repos import SMALLEST_MAIL_SIZE
 from mirrorbot.config.values import Address
 from mirrorbot.mail import notices, templates, wire
 from mirrorbot.mail.notices import Notice
-from mirrorbot.mail.views import Room
+from mirrorbot.mail.views import Patches, Room
 from mirrorbot.model import Mail
 from mirrorbot.text import one_line
 
 _FITTING_ATTEMPTS = 8
+_ROOM_FOR_LISTS = 10_000  # in a smaller mail, the notices could crowd out the message
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,8 @@ class Draft:
     where: str = ""  # where to see what the mail leaves out
     sender_name: str | None = None
     pushes: tuple[int, ...] = ()
+    with_patches: bool = True
+    brief: tuple[str, ...] = ()  # what a digest says in its place
 
 
 class Writer:
@@ -50,6 +53,7 @@ class Writer:
     ) -> None:
         self._config = config
         self._recipients = tuple(recipients)
+        self.addresses = tuple(recipient.email for recipient in recipients)
         self._max_size = max_size
         self._minimal = minimal
         self._clock = 0
@@ -64,16 +68,15 @@ class Writer:
         try:
             if self._minimal:
                 raise TimeoutError("its worker died or ran out of time, twice")
-            data, has_patch = self._fit(draft, headers, self._max_size, with_patches=True)
+            data, has_patch = self._fit(draft, headers, self._max_size, "wanted")
             if has_patch or wire.size_as_sent(data) > SMALLEST_MAIL_SIZE:
                 # Replies name the full mail, so its stand-in refers to it too.
                 other = {"Message-ID": self._new_id(), "References": parent or message_id}
-                short, _ = self._fit(draft, headers | other, SMALLEST_MAIL_SIZE, with_patches=False)
+                short, _ = self._fit(draft, headers | other, SMALLEST_MAIL_SIZE, "too large")
         except Exception as error:  # nothing in a repository may block its mail
             self.faults.append(f"a minimal mail replaced {draft.subject!r}: {error}")
             data = _minimal(draft, headers, "the text of this mail, which could not be made")
-        addresses = tuple(recipient.email for recipient in self._recipients)
-        return Mail(message_id, one_line(draft.subject), addresses, data, short, draft.pushes)
+        return Mail(message_id, one_line(draft.subject), self.addresses, data, short, draft.pushes)
 
     def _new_id(self) -> str:
         domain = self._config.mail.sender.email.rpartition("@")[2]
@@ -97,16 +100,18 @@ class Writer:
         }
 
     def _fit(
-        self, draft: Draft, headers: dict[str, wire.HeaderValue], size: int, *, with_patches: bool
+        self, draft: Draft, headers: dict[str, wire.HeaderValue], size: int, patches: Patches
     ) -> tuple[bytes, bool]:
         """Only encoding tells a message's size, so one that is too large is made again."""
         budget = size
         for attempt in range(_FITTING_ATTEMPTS):
-            room = Room(budget, with_patches=with_patches)
+            room = Room(budget, patches if draft.with_patches else "unwanted")
             content = draft.content(room)
             found = list(content.notices)
             if room.left_out:
                 found.append(notices.truncated(room.left_out, draft.where))
+            if size < _ROOM_FOR_LISTS:
+                found = [notice.brief() for notice in found]
             body = self._render(draft.template, content.variables, found)
             data = wire.build(_with_kinds(headers, found), body)
             if (actual := wire.size_as_sent(data)) <= size:

@@ -1,4 +1,4 @@
-"""From ref updates to their mail: the part of the pipeline that `preview` and `resend` share."""
+"""From pushes to their mail: the part of the pipeline that `preview` and `resend` share."""
 
 import pickle
 import tempfile
@@ -12,14 +12,24 @@ from mirrorbot.config import Config, Repo
 from mirrorbot.mail.compose import compose
 from mirrorbot.mail.presenter import Presenter
 from mirrorbot.mail.writer import Writer
-from mirrorbot.model import Mail, Push, Refs
+from mirrorbot.model import AsfSettings, Outgoing, Push, Refs, refs_after
+from mirrorbot.routing import asf_yaml
+from mirrorbot.routing.rules import Audience, Rule, all_rules, audiences
+from mirrorbot.routing.selection import Selector
 
 _MAIL_IN_MEMORY = 16 << 20
 
 
+def rules_for(config: Config, repo: Repo, *settings: AsfSettings) -> list[Rule]:
+    if not repo.notify:
+        return []
+    in_use = settings if repo.asf_yaml else ()
+    routes = [route for each in in_use for route in asf_yaml.routes(each, repo.allowed_domains)]
+    return list(all_rules(config, repo, list(dict.fromkeys(routes))))
+
+
 def has_readers(config: Config, repo: Repo) -> bool:
-    """With no recipients, mail is only worth writing for a Maildir."""
-    return repo.notify and (bool(repo.to) or not config.sends_mail)
+    return repo.asf_yaml or bool(audiences(rules_for(config, repo)))
 
 
 @dataclass(slots=True)
@@ -31,16 +41,27 @@ class Announcer:
     minimal: bool = False
     faults: list[str] = field(default_factory=list)
 
-    def mails(self, pushes: Sequence[Push], refs: Refs, head: str | None) -> Iterator[Mail]:
-        """`refs` are the repository's refs after the pushes."""
-        writer = Writer(self.config, self.repo.to, self.repo.max_mail_size, minimal=self.minimal)
-        with Presenter(self.graph, self.repo, refs, self.scratch) as presenter:
-            yield from compose(presenter, writer, pushes, head)
-        self.faults += writer.faults
+    def mails(
+        self, readers: Sequence[Audience], pushes: Sequence[Push], known: Refs, head: str | None
+    ) -> Iterator[Outgoing]:
+        """`known` are the repository's refs before the pushes."""
+        refs = refs_after(known, [push.update for push in pushes])
+        with Presenter(
+            self.graph, self.repo, refs, self.scratch, careful=self.minimal
+        ) as presenter:
+            selector = Selector(
+                self.graph, known, pushes, presenter.paths_of, presenter.is_clean_merge
+            )
+            for audience in readers:
+                writer = Writer(
+                    self.config, audience.addresses, self.repo.max_mail_size, minimal=self.minimal
+                )
+                yield from compose(presenter, writer, list(selector.select(audience)), head)
+                self.faults += writer.faults
 
 
 @contextmanager
-def rendered(mails: Iterable[Mail], folder: Path) -> Iterator[Iterator[Mail]]:
+def rendered(mails: Iterable[Outgoing], folder: Path) -> Iterator[Iterator[Outgoing]]:
     """Render all mail now, before the database is locked for it, and in bounded memory."""
     with tempfile.SpooledTemporaryFile(_MAIL_IN_MEMORY, dir=str(folder)) as spool:
         total = 0

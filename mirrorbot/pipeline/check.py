@@ -24,6 +24,7 @@ from mirrorbot.pipeline import discovery, jobs
 from mirrorbot.pipeline.announce import Announcer, has_readers
 from mirrorbot.pipeline.ranges import unconfigured
 from mirrorbot.pipeline.workers import Task, run_all
+from mirrorbot.routing.rules import audiences, own_rule
 
 
 def check_secrets(config: Config) -> None:
@@ -104,7 +105,7 @@ def _render_samples(config: Config) -> list[str]:
             ]:
                 known = refs_after({}, [RefUpdate(ref, None, old)])
                 pushes = describe(graph, known, [RefUpdate(ref, old, new)], None)
-                list(announcer.mails(pushes, known, None))
+                list(announcer.mails(audiences([own_rule(repo)]), pushes, known, None))
             faults += announcer.faults
     return faults
 

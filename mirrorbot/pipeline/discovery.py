@@ -97,6 +97,7 @@ def _as_repo(source: Discover, listed: ListedRepo, is_new: bool) -> DiscoveredRe
         raise ValueError("a forge may not name a path on this machine")
     settings = {name: getattr(source, name) for name in RepoSettings.__struct_fields__}
     settings["private"] = listed.private or bool(source.private)
+    settings["web_url"] = source.web_url or listed.web_url
     if settings["private"]:  # the table's `to` is for all, and so may be a public list
         settings["to"] = source.private_to
     return DiscoveredRepo(

@@ -7,8 +7,8 @@ from dataclasses import replace
 from mirrorbot.config import Config, Repo
 from mirrorbot.forges.base import Notification
 from mirrorbot.logs import printable
-from mirrorbot.model import is_announced
-from mirrorbot.store import events, repos
+from mirrorbot.model import PullRequestEvent, RunEvent, is_announced
+from mirrorbot.store import activity, events, repos
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.urls import parse_url
 
@@ -35,12 +35,17 @@ class Intake:
         with transaction(db, durable=True):
             if not events.is_first_delivery(db, key, now):
                 return False
-            update = notification.event
+            event = notification.event
             for repo in matched:
                 record = repos.register(db, repo)
-                if update and is_announced(update.ref) and update.old != update.new:
-                    name = update.pusher and printable(
-                        self._config.pushers.get(update.pusher, update.pusher)
-                    )
-                    events.add(db, record.id, replace(update, pusher=name), now)
+                if isinstance(event, PullRequestEvent):
+                    activity.add(db, record.id, replace(event, actor=self._name(event.actor)))
+                elif isinstance(event, RunEvent):
+                    activity.add(db, record.id, event)
+                elif event and is_announced(event.ref) and event.old != event.new:
+                    pusher = event.pusher and self._name(event.pusher)
+                    events.add(db, record.id, replace(event, pusher=pusher), now)
         return True
+
+    def _name(self, login: str) -> str:
+        return printable(self._config.pushers.get(login, login))

@@ -17,10 +17,13 @@ from mirrorbot.mirror.remote import Connection
 from mirrorbot.mirror.upstream import scratch_repository
 from mirrorbot.model import RefResult
 from mirrorbot.pipeline import dual_hosting, maintenance
+from mirrorbot.pipeline.activity import ActivityMailer
+from mirrorbot.pipeline.announce import rules_for
 from mirrorbot.pipeline.results import RepoResult, reporting
 from mirrorbot.pipeline.status import explain_damage
 from mirrorbot.pipeline.steps import Pipeline
-from mirrorbot.store import downstreams, repos
+from mirrorbot.routing.rules import audiences
+from mirrorbot.store import activity, downstreams, repos
 from mirrorbot.store.database import Database, connect, opened
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
@@ -43,7 +46,16 @@ def sync_repo(config: Config, repo: Repo) -> RepoResult:
         if result.error:
             with suppress(sqlite3.Error):  # on a full disk, the first error says more
                 repos.note_failure(db, record.id, time.time(), result.error)
+        _mail_activity(config, repo, Ledger(db, record.id), result)
     return result
+
+
+def _mail_activity(config: Config, repo: Repo, ledger: Ledger, result: RepoResult) -> None:
+    if waiting := activity.waiting(ledger.db, ledger.repo_id):
+        rules = rules_for(config, repo, repos.register(ledger.db, repo).asf_yaml)
+        mailer = ActivityMailer(config, repo, ledger, audiences(rules))
+        result.mails += sum(mailer.mail(*stored) for stored in waiting)
+        result.warnings += mailer.faults
 
 
 def _look_after(config: Config, db: Database, repo: Repo, result: RepoResult) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mirrorbot.config import Config, Repo
 from mirrorbot.delivery.sender import Delivery, deliver
 from mirrorbot.pipeline import alerts, discovery, identity, jobs
+from mirrorbot.pipeline.digests import queue_digests
 from mirrorbot.pipeline.results import RepoResult
 from mirrorbot.pipeline.workers import Task, run_all
 from mirrorbot.store import repos
@@ -57,6 +58,7 @@ def sync(
         return SyncReport(synced)
     with opened(config.data_dir) as db:
         alerts.queue_due(config, db, time.time())
+        queue_digests(config, db, time.time())
         delivery = deliver(config, db)
     later = [task for pair in zip(chosen, synced, strict=True) for task in follow_ups(*pair)]
     return SyncReport(synced, delivery, _run(config, later), all(listed))

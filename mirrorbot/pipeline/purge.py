@@ -13,12 +13,12 @@ from mirrorbot.mirror.local import Mirror
 from mirrorbot.model import Refs
 from mirrorbot.pipeline.maintenance import changing, forget
 from mirrorbot.pipeline.ranges import resolve
-from mirrorbot.store import outbox, repos
+from mirrorbot.store import digests, outbox, repos
 from mirrorbot.store.database import Database, erase_free_space, opened, transaction
 from mirrorbot.store.ledger import Ledger
 
 _SHOWN = re.compile(rb"(?m)^X-Git-(?:Rev|Newrev): ([0-9a-f]{40})$")
-_ROW = re.compile(rb"(?m)^( {1,6}(?:from|at|was|new|add|discard|omit) ([0-9a-f]{4,40}) ).*")
+_ROW = re.compile(rb"(?m)^( {1,8}(?:from|at|was|new|add|discard|omit) ([0-9a-f]{4,40}) ).*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,13 +88,13 @@ def _purge_mail(db: Database, repo_id: int, gone: set[str]) -> int:
     """Delete mail that shows these objects. Mail that only lists one loses that row's subject."""
     starts = {object_id[:length] for object_id in gone for length in range(4, 41)}
 
-    def blanked(data: bytes) -> bytes:
-        return wire.edit_body(
-            data,
-            lambda body: _ROW.sub(
-                lambda row: row[1] + b" (purged)" if row[2].decode() in starts else row[0], body
-            ),
+    def without_subjects(text: bytes) -> bytes:
+        return _ROW.sub(
+            lambda row: row[1] + b" (purged)" if row[2].decode() in starts else row[0], text
         )
+
+    def blanked(data: bytes) -> bytes:
+        return wire.edit_body(data, without_subjects)
 
     deleted = []
     with transaction(db, durable=True):
@@ -107,4 +107,5 @@ def _purge_mail(db: Database, repo_id: int, gone: set[str]) -> int:
             elif (edited := blanked(data)) != data:
                 outbox.replace_content(db, mail_id, edited, short and blanked(short))
         outbox.drop(db, deleted)
+        digests.edit(db, repo_id, lambda line: without_subjects(line.encode()).decode())
     return len(deleted)

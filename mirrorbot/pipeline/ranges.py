@@ -17,9 +17,20 @@ from mirrorbot.config import Config, Repo
 from mirrorbot.config.values import Addresses
 from mirrorbot.errors import GitError, UsageError
 from mirrorbot.mirror.local import Mirror
-from mirrorbot.model import BRANCHES, TAGS, Label, Mail, RefUpdate, is_announced, refs_after
+from mirrorbot.model import (
+    BRANCHES,
+    TAGS,
+    Label,
+    Mail,
+    Push,
+    Refs,
+    RefUpdate,
+    is_announced,
+    refs_after,
+)
 from mirrorbot.objects import Objects
-from mirrorbot.pipeline.announce import Announcer, rendered
+from mirrorbot.pipeline.announce import Announcer, rendered, rules_for
+from mirrorbot.routing.rules import Rule, audiences, own_rule
 from mirrorbot.store import outbox, repos
 from mirrorbot.store.database import opened
 from mirrorbot.urls import parse_url
@@ -57,32 +68,50 @@ def unconfigured(config: Config, path: Path) -> Repo:
     return Repo(**structs.asdict(config.defaults), name=name, upstream=url)
 
 
-def range_mails(
-    config: Config,
-    repo: Repo,
-    objects: Objects,
+def range_push(
+    graph: Graph,
+    ref: str,
     revisions: tuple[str, str],
-    *,
-    ref: str | None = None,
     pusher: str | None = None,
+    *,
     known: bool = False,
-) -> Iterator[Mail]:
-    """Commits in the range count as `new`, or as `add` if they are `known`."""
-    graph = Graph(objects)
-    refs = objects.refs()
-    update = replace(_update(graph, _full_name(objects, ref), *revisions), pusher=pusher)
-    before = refs_after(refs, [RefUpdate(update.ref, None, update.old)])
+) -> tuple[Push, Refs]:
+    """The push, and the refs that its readers know. Its commits are `new` unless `known`."""
+    update = replace(_update(graph, ref, *revisions), pusher=pusher)
+    before = refs_after(graph.objects.refs(), [RefUpdate(ref, None, update.old)])
     (push,) = describe(graph, before, [update], None)
     label: Label = "add" if known else "new"
     rows = [(label, row[1]) if row[0] in ("new", "add") else row for row in push.rows]
-    push = replace(push, rows=tuple(rows))
+    return replace(push, rows=tuple(rows)), {ref: update.old} if update.old else before
+
+
+def range_mails(
+    config: Config, repo: Repo, graph: Graph, rules: list[Rule], push: Push, known: Refs
+) -> Iterator[Mail]:
     announcer = Announcer(config, repo, graph)
-    yield from announcer.mails([push], refs, update.ref)
+    tags = {ref: tip for ref, tip in graph.objects.refs().items() if ref.startswith(TAGS)}
+    # An annotated tag looks among the others for the one that it replaces.
+    known = known if push.ref_type == "branch" else tags | known
+    mails = announcer.mails(audiences(rules), [push], known, push.update.ref)
+    yield from (mail for mail in mails if isinstance(mail, Mail))
     for fault in announcer.faults:
         log.warning("%s", fault)
 
 
-def _full_name(objects: Objects, ref: str | None) -> str:
+def open_mirror(config: Config, name: str) -> Objects:
+    mirror = Mirror(config.mirror_path(name))
+    if not mirror.exists():
+        raise UsageError(f"{name} has no mirror yet; run `mirrorbot sync {name}` first")
+    return mirror.open()
+
+
+def configured_rules(config: Config, repo: Repo) -> list[Rule]:
+    with opened(config.data_dir, read_only=True) as db:
+        record = repos.find(db, repo.name)
+    return rules_for(config, repo, *([record.asf_yaml] if record else []))
+
+
+def full_name(objects: Objects, ref: str | None) -> str:
     ref = ref or objects.head()
     if not ref:
         raise UsageError("HEAD is on no branch; name one with --ref")
@@ -112,15 +141,15 @@ def resend(
 ) -> int:
     """Queue the mail for a range again, and return how many mails that is."""
     (repo,) = config.select([name])
-    repo = structs.replace(repo, to=to or repo.to, max_commit_mails=sys.maxsize, max_ref_mails=1)
-    if repo.to and not (config.sends_mail or config.maildir):
+    repo = structs.replace(repo, notify=True, max_commit_mails=sys.maxsize, max_ref_mails=1)
+    if to and not (config.sends_mail or config.maildir):
         raise UsageError("--to needs a transport; add [smtp], [sendmail] or [maildir]")
-    if config.sends_mail and not repo.to:
+    rules = [own_rule(structs.replace(repo, to=to))] if to else configured_rules(config, repo)
+    if not audiences(rules):
         raise UsageError(f"{name} has no recipients; name one with --to")
-    mirror = Mirror(config.mirror_path(name))
-    if not mirror.exists():
-        raise UsageError(f"{name} has no mirror yet; run `mirrorbot sync {name}` first")
-    mails = range_mails(config, repo, mirror.open(), revisions, ref=ref)
+    graph = Graph(open_mirror(config, name))
+    push, known = range_push(graph, full_name(graph.objects, ref), revisions)
+    mails = range_mails(config, repo, graph, rules, push, known)
     with opened(config.data_dir) as db, rendered(mails, config.data_dir) as finished:
         record = repos.find(db, name)
         return outbox.add(db, record.id if record else None, finished, time.time())

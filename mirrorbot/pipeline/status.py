@@ -10,6 +10,7 @@ from mirrorbot.logs import printable
 from mirrorbot.model import Hold, RefResult
 from mirrorbot.pipeline import identity
 from mirrorbot.pipeline.holds import explain_holds
+from mirrorbot.routing.asf_yaml import complaints
 from mirrorbot.store import discovered, downstreams, holds, outbox, repos
 from mirrorbot.store.database import Database
 from mirrorbot.store.downstreams import DownstreamRecord
@@ -115,6 +116,8 @@ def repo_status(
     errors = [own_error, explain_holds(repo.name, held), *(target.error for target in targets)]
     error = next(filter(None, errors), None)
     warnings = [record.warning] if record.warning else []
+    if repo.asf_yaml:
+        warnings += map(printable, complaints(record.asf_yaml, repo.allowed_domains))
     if record.uses_lfs and not repo.lfs:
         warnings.append("it uses Git LFS, whose files are not mirrored; set lfs = true")
     for target in targets:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from mirrorbot.changes.describe import describe
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, Repo
@@ -13,15 +15,17 @@ from mirrorbot.mirror import lfs
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.remote import Listing
 from mirrorbot.mirror.upstream import Upstream, scratch_repository
-from mirrorbot.model import Batch, Hold, Mail, Push, Refs, refs_after
+from mirrorbot.model import AsfSettings, Batch, Hold, Mail, Outgoing, Push, Refs, refs_after
 from mirrorbot.objects import Objects
 from mirrorbot.pipeline import attribution
-from mirrorbot.pipeline.announce import Announcer, has_readers, rendered
+from mirrorbot.pipeline.announce import Announcer, rendered, rules_for
 from mirrorbot.pipeline.holds import explain_holds
 from mirrorbot.pipeline.proposal import Proposal, mirror_refs, propose
 from mirrorbot.pipeline.results import RepoResult
+from mirrorbot.routing import asf_yaml
+from mirrorbot.routing.rules import audiences
 from mirrorbot.store import holds, repos
-from mirrorbot.store.database import Database
+from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
 from mirrorbot.text import encode
@@ -100,11 +104,15 @@ class Pipeline:
 
     def _preview(self, graph: Graph, batch: Batch, known: Refs) -> Iterator[Mail]:
         pushes = describe(graph, known, batch.announced, batch.head)
-        return self._mails(graph, batch, known, pushes, minimal=False)
+        settings = self._read_asf_yaml(graph, batch, known)
+        mails = self._mails(graph, batch, known, pushes, settings, minimal=False)
+        return (mail for mail in mails if isinstance(mail, Mail))
 
     def _digest(self, listing: Listing) -> str:
         """Of all that decides what a sync does."""
-        settings = repr((self._repo.refs, self._repo.protect, self._repo.lfs, listing.head))
+        settings = repr(
+            (self._repo.refs, self._repo.protect, self._repo.lfs, self._repo.asf_yaml, listing.head)
+        )
         lines = [settings, *listing.refs, *listing.refs.values()]
         return hashlib.sha256(encode("\n".join(lines))).hexdigest()
 
@@ -150,12 +158,24 @@ class Pipeline:
         self._mirror.apply(batch)
         known = known | self._stand_ins(graph, batch)
         pushes = describe(graph, known, batch.announced, batch.head)
-        mails = self._mails(graph, batch, known, pushes, minimal=crashes >= _CRASHES_BEFORE_MINIMAL)
-        with rendered(mails, self._scratch.parent) as finished:
+        settings = self._read_asf_yaml(graph, batch, known)
+        minimal = crashes >= _CRASHES_BEFORE_MINIMAL
+        mails = self._mails(graph, batch, known, pushes, settings, minimal=minimal)
+        with rendered(mails, self._scratch.parent) as finished, transaction(self._db, durable=True):
             self.result.mails += self._ledger.record(batch, pushes, finished, time.time())
+            repos.update(self._db, self._record.id, asf_yaml=msgspec.json.encode(settings))
         if batch.announced or self.result.warnings:
             repos.note_warning(self._db, self._record.id, next(iter(self.result.warnings), None))
         self._look_for_lfs(graph, batch)
+        if settings != self._record.asf_yaml:
+            self.result.warnings += asf_yaml.complaints(settings, self._repo.allowed_domains)
+            self._record = replace(self._record, asf_yaml=settings)
+
+    def _read_asf_yaml(self, graph: Graph, batch: Batch, known: Refs) -> AsfSettings:
+        if not self._repo.asf_yaml:
+            return AsfSettings()
+        tip = refs_after(known, batch.announced + batch.silent).get(batch.head or "")
+        return asf_yaml.read(graph.objects, graph.peel(tip), self._record.asf_yaml)
 
     def _look_for_lfs(self, graph: Graph, batch: Batch) -> None:
         for update in batch.announced + batch.silent:
@@ -165,15 +185,23 @@ class Pipeline:
                     repos.update(self._db, self._record.id, uses_lfs=found)
 
     def _mails(
-        self, graph: Graph, batch: Batch, known: Refs, pushes: list[Push], *, minimal: bool
-    ) -> Iterator[Mail]:
+        self,
+        graph: Graph,
+        batch: Batch,
+        known: Refs,
+        pushes: list[Push],
+        settings: AsfSettings,
+        *,
+        minimal: bool,
+    ) -> Iterator[Outgoing]:
         self.result.updates += len({update.ref for update in batch.announced + batch.silent})
-        if not batch.announced or not has_readers(self._config, self._repo):
-            return
-        self._scratch.mkdir(parents=True, exist_ok=True)
-        announcer = Announcer(self._config, self._repo, graph, self._scratch, minimal)
-        yield from announcer.mails(pushes, refs_after(known, batch.announced), batch.head)
-        self.result.warnings += announcer.faults
+        # The lists that a push takes out of .asf.yaml still get that push.
+        readers = audiences(rules_for(self._config, self._repo, self._record.asf_yaml, settings))
+        if pushes and readers:
+            self._scratch.mkdir(parents=True, exist_ok=True)
+            announcer = Announcer(self._config, self._repo, graph, self._scratch, minimal)
+            yield from announcer.mails(readers, pushes, known, batch.head)
+            self.result.warnings += announcer.faults
 
     def _stand_ins(self, graph: Graph, batch: Batch) -> Refs:
         """Earlier tips in place of one that was lost with the mirror, so that no mail repeats."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mirrorbot.model import Batch, Mail, Push, Refs, RefUpdate
+from mirrorbot.model import Batch, Outgoing, Push, Refs, RefUpdate
 from mirrorbot.store import events, outbox, pushes
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.text import decode, encode
@@ -67,7 +67,9 @@ class Ledger:
     def drop_journal(self) -> None:
         self.db.execute("DELETE FROM journal WHERE repo_id = ?", [self.repo_id])
 
-    def record(self, batch: Batch, logged: list[Push], mails: Iterable[Mail], now: float) -> int:
+    def record(
+        self, batch: Batch, logged: list[Push], mails: Iterable[Outgoing], now: float
+    ) -> int:
         """Refs and mail in one transaction, so that a crash keeps both or neither."""
         updates = batch.announced + batch.silent
         final = {update.ref: update.new for update in updates}

@@ -143,4 +143,36 @@ MIGRATIONS = (
         PRIMARY KEY (source, id)
     ) WITHOUT ROWID;
     """,
+    """
+    ALTER TABLE repo ADD COLUMN asf_yaml BLOB;      -- JSON
+    CREATE TABLE digest_item (
+        id INTEGER PRIMARY KEY,
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        address TEXT NOT NULL COLLATE NOCASE,
+        due REAL NOT NULL,
+        lines TEXT NOT NULL     -- JSON
+    );
+    CREATE INDEX digest_item_by_due ON digest_item (due);
+    CREATE TABLE activity (     -- pull-request and CI events
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        kind TEXT NOT NULL,
+        event BLOB NOT NULL     -- JSON
+    );
+    CREATE INDEX activity_by_repo ON activity (repo_id);
+    CREATE TABLE thread (
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        topic TEXT NOT NULL,
+        message_id TEXT NOT NULL,
+        PRIMARY KEY (repo_id, topic)
+    ) WITHOUT ROWID;
+    CREATE TABLE run (          -- the latest CI run of each workflow and branch
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        topic TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        attempt INTEGER NOT NULL,
+        failing INTEGER NOT NULL,
+        PRIMARY KEY (repo_id, topic)
+    ) WITHOUT ROWID;
+    """,
 )

@@ -7,7 +7,8 @@ from typing import Literal
 
 from mirrorbot.errors import UsageError
 from mirrorbot.logs import printable
-from mirrorbot.model import Mail
+from mirrorbot.model import DigestItem, Outgoing
+from mirrorbot.store import digests
 from mirrorbot.store.database import Database, transaction
 
 MAILDIR = ""  # the recipient of a mail that has no other
@@ -35,10 +36,13 @@ class Entry:
     recipients: tuple[Recipient, ...]
 
 
-def add(db: Database, repo_id: int | None, mails: Iterable[Mail], now: float) -> int:
+def add(db: Database, repo_id: int | None, mails: Iterable[Outgoing], now: float) -> int:
     added = 0
     with transaction(db, durable=True):
         for mail in mails:
+            if isinstance(mail, DigestItem):
+                digests.add(db, repo_id, mail)
+                continue
             mail_id = db.execute(
                 "INSERT INTO mail (repo_id, message_id, subject, queued) VALUES (?, ?, ?, ?)",
                 [repo_id, mail.message_id, mail.subject, now],
@@ -207,7 +211,9 @@ def prune(db: Database, delivered_before: float) -> None:
 
 
 def of_repo(db: Database, repo_id: int) -> list[int]:
-    return [row[0] for row in db.execute("SELECT id FROM mail WHERE repo_id = ?", [repo_id])]
+    """With the digests and alerts, which belong to no one repository."""
+    query = "SELECT id FROM mail WHERE repo_id = ? OR repo_id IS NULL"
+    return [row[0] for row in db.execute(query, [repo_id])]
 
 
 def replace_content(db: Database, mail_id: int, data: bytes, short_data: bytes | None) -> None:

@@ -3,10 +3,13 @@
 import json
 import sqlite3
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import msgspec
 
 from mirrorbot.config.repos import DiscoveredRepo, Repo
 from mirrorbot.logs import printable
+from mirrorbot.model import AsfSettings
 from mirrorbot.store.database import Database, transaction
 
 
@@ -31,11 +34,13 @@ class RepoRecord:
     added: float | None = None
     last_event: float | None = None
     stale: bool = False
+    asf_yaml: AsfSettings = field(default_factory=AsfSettings)
 
 
 def _record(row: sqlite3.Row) -> RepoRecord:
     patterns = row["patterns"] and tuple(json.loads(row["patterns"]))
-    return RepoRecord(**{**row, "patterns": patterns})
+    settings = msgspec.json.decode(row["asf_yaml"] or "{}", type=AsfSettings)
+    return RepoRecord(**{**row, "patterns": patterns, "asf_yaml": settings})
 
 
 def find(db: Database, name: str) -> RepoRecord | None:
@@ -69,7 +74,7 @@ def troubled(db: Database) -> dict[str, RepoRecord]:
     return {row["name"]: _record(row) for row in rows}
 
 
-def update(db: Database, repo_id: int, **columns: str | float | None) -> None:
+def update(db: Database, repo_id: int, **columns: str | bytes | float | None) -> None:
     assignments = ", ".join(f"{name} = ?" for name in columns)
     with transaction(db):
         db.execute(f"UPDATE repo SET {assignments} WHERE id = ?", [*columns.values(), repo_id])

@@ -7,8 +7,10 @@ from tests.support.bot import LIST
 from tests.support.daemon import SECRET
 from tests.support.gitea import USER, running_gitea
 
+DEV = "dev@example.org"
 
-def test_discovery_webhook_mail_and_downstream(daemon, upstream, smtp):
+
+def test_discovery_webhooks_downstream_and_a_pull_request(daemon, upstream, smtp):
     bot = daemon.bot
     with running_gitea() as gitea:
         for owner, repos in (("acme", ["a", "b", "project"]), ("backup", ["project"])):
@@ -32,10 +34,11 @@ def test_discovery_webhook_mail_and_downstream(daemon, upstream, smtp):
                 "push_to": f"{gitea.url}/backup/{{repo}}.git",
             }
         ]
+        bot.tables["route"] = [{"to": DEV, "events": "pull-requests", "include_private": True}]
         daemon.start()
         daemon.wait_for_log("synced", 2)
         target = {"url": f"{daemon.url}/hooks/gitea", "content_type": "json", "secret": SECRET}
-        events = ["push", "create", "delete"]
+        events = ["push", "create", "delete", "pull_request"]
         gitea.api(
             "/orgs/acme/hooks",
             {"type": "gitea", "active": True, "config": target, "events": events},
@@ -46,11 +49,29 @@ def test_discovery_webhook_mail_and_downstream(daemon, upstream, smtp):
         (mail,) = smtp.wait(1)
         assert (mail["X-Git-Rev"], mail["X-Mirrorbot-Pusher"]) == (new, "reported")
         assert f"\n{USER} pushed a commit to branch main\n" in mail.body
+        assert f"\nCommit: {gitea.url}/acme/project/commit/{new}\n" in mail.body
         wait_for(lambda: new in upstream.git("ls-remote", gitea.push_url("backup/project")))
 
         upstream.tag("v1", new)
         for refspec in ("v1", ":refs/tags/v1"):
             upstream.git("push", "-q", gitea.push_url("acme/project"), refspec)
             assert smtp.wait(1)[0]["X-Mirrorbot-Pusher"] == "reported"
+
+        bot.tables["discover"][0]["private_to"] = []
+        daemon.reload()
+        head = upstream.commit("Proposed", {"new": "n\n"}, branch="topic", parents=[new])
+        upstream.git("push", "-q", gitea.push_url("acme/project"), "topic")
+        pulls = "/repos/acme/project/pulls"
+        gitea.api(pulls, {"head": "topic", "base": "main", "title": "Add it", "body": "Why."})
+        (opened,) = smtp.wait(1)
+        wait_for(lambda: gitea.api(f"{pulls}/1/merge", {"Do": "merge"}, busy=405) != 405)
+        (merged,) = smtp.wait(1)
+        assert opened.subject == merged.subject == "[project] [PR] Add it (#1)"
+        assert f"{gitea.url}/acme/project/pulls/1\n\nDescription:\n\n    Why.\n" in opened.body
+        assert f"\n{USER} merged 1 commit into main\n" in merged.body
+        assert merged["In-Reply-To"] == opened["Message-ID"]
+        assert {mail.body.split("changes:\n")[1] for mail in (opened, merged)} == {
+            upstream.stat(new, head)
+        }
         assert daemon.stop() == 0
     assert token not in daemon.log + json.dumps(bot.status())

@@ -44,12 +44,14 @@ class Gitea:
     def __init__(self, port):
         self.url = f"http://127.0.0.1:{port}"
 
-    def api(self, path, body=None, method=None):
+    def api(self, path, body=None, busy=None):
         login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
         headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
         status, text, _ = request(
-            f"{self.url}/api/v1{path}", body and json.dumps(body).encode(), headers, method
+            f"{self.url}/api/v1{path}", body and json.dumps(body).encode(), headers
         )
+        if status == busy:
+            return status
         assert status < 300, text
         return json.loads(text or "null")
 

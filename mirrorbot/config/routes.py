@@ -1,0 +1,44 @@
+"""`[[route]]`."""
+
+from typing import Literal
+
+from mirrorbot.config.values import Addresses, Duration, Strings, Table
+from mirrorbot.globs import matcher, path_matcher
+
+Style = Literal["digest", "stat", "full"]
+STYLES: tuple[Style, ...] = ("digest", "stat", "full")  # each says more than the one before
+EVENTS = ("commits", "tags", "pull-requests", "jobs")
+
+
+class Route(Table, frozen=True, kw_only=True):
+    to: Addresses
+    repos: Strings = Strings()
+    events: Strings = Strings()
+    branches: Strings = Strings()
+    paths: Strings = Strings()
+    style: Style = "full"
+    digest_every: Duration | None = None
+    skip_clean_merges: bool = False
+    include_private: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.to:
+            raise ValueError("to is empty; name who gets the mail")
+        if unknown := set(self.events).difference(EVENTS):
+            raise ValueError(f"events has {min(unknown)!r}; choose from {', '.join(EVENTS)}")
+        if any(pattern.removeprefix("!").startswith("refs/") for pattern in self.branches):
+            raise ValueError('branches takes short names: write "main" for "refs/heads/main"')
+        if self.digest_every and self.style != "digest":
+            raise ValueError('digest_every has no effect without style = "digest"')
+        if self.paths:
+            path_matcher(self.paths)
+
+    def takes(self, event: str) -> bool:
+        # A tag touches no path, so a path route gets tags only if it asks.
+        return event in (self.events or (("commits",) if self.paths else ("commits", "tags")))
+
+    def covers_repo(self, name: str) -> bool:
+        return not self.repos or bool(matcher(self.repos)(name))
+
+    def covers_branch(self, name: str) -> bool:
+        return not self.branches or bool(matcher(self.branches)(name))

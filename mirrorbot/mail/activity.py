@@ -1,0 +1,93 @@
+"""Mail about pull requests and CI runs."""
+
+from dataclasses import dataclass
+
+from mirrorbot.config import Repo
+from mirrorbot.diff.compare import Diff
+from mirrorbot.mail import notices
+from mirrorbot.mail.drafts import repo_headers, repo_variables, with_prefix
+from mirrorbot.mail.views import LONGEST_NAME, LONGEST_SUBJECT, Room
+from mirrorbot.mail.writer import Content, Draft
+from mirrorbot.model import BRANCHES, PullRequestEvent, RunEvent
+from mirrorbot.text import count, one_line
+
+_LONGEST_URL = 500
+
+
+@dataclass(frozen=True, slots=True)
+class PullRequestChanges:
+    """What the mirror knows of a pull request."""
+
+    diff: Diff | None = None
+    commits: int | None = None
+
+
+def pull_request_draft(repo: Repo, event: PullRequestEvent, changes: PullRequestChanges) -> Draft:
+    actor, title = one_line(event.actor, LONGEST_NAME), one_line(event.title, LONGEST_SUBJECT)
+    branch, url = one_line(event.branch, 300), one_line(event.url, _LONGEST_URL)
+    commits = event.commits or changes.commits
+    what = (
+        f"merged {count(commits, 'commit')}" if commits else f"merged pull request #{event.number}"
+    )
+    headline = (
+        f"{actor} {what} into {branch}"
+        if event.action == "merged"
+        else f"{actor} {event.action} pull request #{event.number} for {branch}"
+    )
+
+    def content(room: Room) -> Content:
+        description = (
+            event.description.replace("\r\n", "\n").strip() if event.action == "opened" else ""
+        )
+        variables = {
+            "headline": headline,
+            "action": event.action,
+            "actor": actor,
+            "title": title,
+            "number": event.number,
+            "branch": branch,
+            "url": url,
+            "commits": commits,
+            "description": room.text(description, "the description"),
+            "diffstat": room.diffstat(changes.diff, summary=True) if changes.diff else None,
+        }
+        return Content(
+            repo_variables(repo) | variables,
+            notices.about_files(changes.diff.files if changes.diff else ()),
+        )
+
+    headers = repo_headers(repo, "pull_request") | {"X-Git-Refname": BRANCHES + event.branch}
+    subject = with_prefix(repo, f"[PR] {title} (#{event.number})")
+    return Draft(
+        "pull_request.txt",
+        subject,
+        content,
+        headers,
+        f"To see it all: {url}",
+        actor,
+        brief=(headline, f"  {title}", f"  {url}"),
+    )
+
+
+def run_draft(repo: Repo, event: RunEvent) -> Draft:
+    workflow, branch = one_line(event.workflow, LONGEST_NAME), one_line(event.branch, 300)
+    title, url = one_line(event.title, LONGEST_SUBJECT), one_line(event.url, _LONGEST_URL)
+    failed = event.outcome == "failed"
+    headline = (
+        f"{workflow} {'failed' if failed else 'passes again'} on {branch} (run {event.number})"
+    )
+    variables = {
+        "failed": failed,
+        "workflow": workflow,
+        "branch": branch,
+        "number": event.number,
+        "title": title,
+        "url": url,
+    }
+    return Draft(
+        "job.txt",
+        with_prefix(repo, f"[CI] {headline}"),
+        lambda room: Content(repo_variables(repo) | variables),
+        repo_headers(repo, "job") | {"X-Git-Refname": BRANCHES + event.branch},
+        brief=(headline, f"  {url}"),
+    )

@@ -1,0 +1,73 @@
+"""Gathers what applies to one repository: its own `to`, the routes, and its .asf.yaml."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from mirrorbot.config import Config, Repo
+from mirrorbot.config.routes import Route
+from mirrorbot.config.values import Address, Addresses
+from mirrorbot.model import BRANCHES, short_name
+
+# Stands for the Maildir, which gets the mail where nobody else is named.
+NOBODY = Address("")
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    origin: str  # where the operator finds it
+    route: Route
+    excluded: str | None = None  # why it does not apply to this repository
+
+
+@dataclass(frozen=True, slots=True)
+class Audience:
+    """Addresses that the same routes name, and that so get the same mail."""
+
+    addresses: tuple[Address, ...]
+    routes: tuple[Route, ...]
+
+
+def own_rule(repo: Repo) -> Rule:
+    to = repo.to or Addresses([NOBODY])
+    return Rule("to", Route(to=to, skip_clean_merges=repo.skip_clean_merges))
+
+
+def all_rules(config: Config, repo: Repo, from_asf_yaml: Sequence[Route] = ()) -> Iterator[Rule]:
+    if repo.to or not (config.sends_mail or config.routes or repo.asf_yaml):
+        yield own_rule(repo)
+    for number, route in enumerate(config.routes, 1):
+        excluded = None
+        if not route.covers_repo(repo.name):
+            excluded = f"repos does not match {repo.name}"
+        elif repo.private and not route.include_private:
+            excluded = f"{repo.name} is private, and include_private is not set"
+        yield Rule(f"[[route]] #{number}", route, excluded)
+    for route in from_asf_yaml:
+        yield Rule(".asf.yaml", route, f"{repo.name} is private" if repo.private else None)
+
+
+def audiences(rules: Iterable[Rule]) -> list[Audience]:
+    by_address: dict[Address, dict[Route, None]] = {}
+    for rule in rules:
+        for address in () if rule.excluded else rule.route.to:
+            by_address.setdefault(address, {})[rule.route] = None
+    by_routes: dict[tuple[Route, ...], list[Address]] = {}
+    for address, routes in by_address.items():
+        by_routes.setdefault(tuple(routes), []).append(address)
+    return [
+        Audience(tuple(each for each in addresses if each != NOBODY), routes)
+        for routes, addresses in by_routes.items()
+    ]
+
+
+def refusal(route: Route, event: str, ref: str) -> str | None:
+    """Why the route does not take this kind of event on this ref."""
+    if not route.takes(event):
+        return f"events does not have {event}"
+    if ref.startswith(BRANCHES) and not route.covers_branch(short_name(ref)):
+        return f"branches does not match {short_name(ref)}"
+    return None
+
+
+def push_event(ref: str) -> str:
+    return "commits" if ref.startswith(BRANCHES) else "tags"
