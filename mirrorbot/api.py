@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec import structs
+
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, load_config
 from mirrorbot.diff.compare import Differ
@@ -39,6 +41,7 @@ def preview(
     config = config or Config(data_dir=Path())
     top = Path(objects.repository.workdir or objects.repository.path)
     settings = config.select([repo])[0] if repo else unconfigured(config, top)
+    config = config if repo else structs.replace(config, http=None)  # it has no pages there
     graph = Graph(objects)
     push, before = range_push(graph, full_name(objects, ref), (old, new), pusher, known=known)
     mails = range_mails(config, settings, graph, [own_rule(settings)], push, before)

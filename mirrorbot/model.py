@@ -37,6 +37,12 @@ class RefUpdate:
     pusher: str | None = None  # as a webhook reported
     number: int | None = None  # in the repository's push log
 
+    @property
+    def action(self) -> str:
+        if not self.new:
+            return "deleted"
+        return "updated" if self.old else "created"
+
 
 def updates_between(before: Refs, after: Refs) -> list[RefUpdate]:
     changed = [ref for ref, tip in after.items() if before.get(ref) != tip]

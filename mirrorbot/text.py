@@ -4,9 +4,9 @@ Undecodable bytes travel through the program as surrogate escapes and become `<0
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-_CONTROLS = r"\x00-\x08\x0b\x0d-\x1f\x7f-\x9f\ud800-\udfff"
+_CONTROLS = r"\x00-\x08\x0b\x0d-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff"
 _BIDIRECTIONAL = r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
 _SELECTORS = r"\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _INVISIBLE = (
@@ -44,11 +44,11 @@ def spell_out(character: str) -> str:
     return f"<0x{code - 0xDC00:02X}>" if 0xDC80 <= code <= 0xDCFF else f"<U+{code:04X}>"
 
 
-def visible(text: str) -> str:
+def visible(text: str, show: Callable[[str], str] = spell_out) -> str:
     """Spell out controls, invisible characters and odd bytes. Tab, LF and form feed stay."""
     if text.isascii() and len(text.encode().translate(None, _ASCII_CONTROLS)) == len(text):
         return text
-    return re.sub(_UNSAFE, lambda found: found["ordinary"] or spell_out(found[0]), text)
+    return re.sub(_UNSAFE, lambda found: found["ordinary"] or show(found[0]), text)
 
 
 def one_line(text: str, limit: int | None = None) -> str:

@@ -46,6 +46,7 @@ def _check_privacy(reader: TableReader, config: Config, repo: Repo, where: str) 
         "a route": any(
             route.covers_repo(repo.name) and not route.include_private for route in config.routes
         ),
+        "the pages": config.http and config.http.pages,
         "its .asf.yaml": repo.asf_yaml,
     }
     if who := next((who for who, would in publishers.items() if would), None):

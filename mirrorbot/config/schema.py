@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 from msgspec import Meta, field
 
@@ -44,6 +45,11 @@ class Config(Table, frozen=True, kw_only=True):
 
     def mirror_path(self, name: str) -> Path:
         return self.data_dir / "mirrors" / f"{name}.git"
+
+    def page_of(self, repo: Repo) -> str | None:
+        if self.http and self.http.pages and self.http.base_url and repo.is_public:
+            return f"{self.http.base_url.rstrip('/')}/repos/{quote(repo.name)}"
+        return None
 
     def select(self, names: "list[str] | tuple[str, ...]") -> list[Repo]:
         """The repositories of those names, or all of them."""

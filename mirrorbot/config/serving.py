@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta
 
@@ -20,10 +21,18 @@ class DaemonSettings(Table, frozen=True, kw_only=True):
 
 class Http(Table, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:8080"
+    pages: bool = False
+    base_url: str | None = None
 
     def __post_init__(self) -> None:
+        if self.base_url and not re.fullmatch(r"https?://[^/\s@?#]+(/[\w./~-]*)?", self.base_url):
+            raise ValueError('base_url must be like "https://git.example.org" or "https://x/git"')
         if not re.fullmatch(r"[^/\s]+:[0-9]{1,5}", self.listen) or not 0 < self.address[1] < 65536:
             raise ValueError('listen must be an address and a port, like "127.0.0.1:8080"')
+
+    @property
+    def prefix(self) -> str:
+        return urlsplit(self.base_url or "").path.rstrip("/")
 
     @property
     def address(self) -> tuple[str, int]:

@@ -1,5 +1,7 @@
 """The daemon's HTTP port."""
 
+import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
@@ -10,6 +12,9 @@ from mirrorbot.config import Config
 from mirrorbot.errors import UsageError
 from mirrorbot.forges.base import Notification
 from mirrorbot.web.hooks import LARGEST_BODY, handle_hook
+from mirrorbot.web.site import Site
+
+_OURS = re.compile(r"/(?:healthz|metrics|(?:hooks|repos|static)/.*)?")
 
 
 class Served(Protocol):
@@ -20,34 +25,53 @@ class Served(Protocol):
     async def metrics(self) -> bytes: ...
 
 
-async def listen(daemon: Served) -> Callable[[], Awaitable[None]]:
-    """Open the port, and return what closes it."""
-
-    async def hook(request: web.Request) -> web.Response:
-        named = (each for each in daemon.config.webhooks if each.name == request.match_info["name"])
-        return await handle_hook(request, next(named, None), daemon.receive)
-
-    async def health(_: web.Request) -> web.Response:
+async def _route(daemon: Served, site: Site, request: web.Request) -> web.Response:
+    """By hand, because a reload can change the prefix, and a path may hold any bytes."""
+    config, path = daemon.config, request.raw_path.partition("?")[0]
+    assert config.http
+    # A reverse proxy may strip its prefix or pass it on.
+    if (prefix := config.http.prefix) and path == prefix:
+        return web.Response(status=308, headers={"Location": f"{prefix}/"})
+    if path.startswith(prefix) and _OURS.fullmatch(path[len(prefix) :]):
+        path = path[len(prefix) :]
+    if path.startswith("/hooks/"):
+        if request.method != "POST":
+            raise web.HTTPMethodNotAllowed(request.method, ["POST"])
+        hook = next((each for each in config.webhooks if path == f"/hooks/{each.name}"), None)
+        return await handle_hook(request, hook, daemon.receive)
+    if request.method not in ("GET", "HEAD"):
+        raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"])
+    if path == "/healthz":
         return web.Response(text="ok\n")
-
-    async def metrics(_: web.Request) -> web.Response:
+    if path == "/metrics":
         return web.Response(
             body=await daemon.metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST}
         )
+    if not config.http.pages:
+        raise web.HTTPNotFound
+    return await site.handle(request, config, path)
 
-    assert daemon.config.http
+
+async def listen(daemon: Served) -> Callable[[], Awaitable[None]]:
+    """Open the port, and return what closes it."""
+    http, site = daemon.config.http, Site()
+    assert http
+
+    async def handle(request: web.Request) -> web.Response:
+        return await _route(daemon, site, request)
+
+    async def close() -> None:
+        await runner.cleanup()
+        await asyncio.to_thread(site.close)
+
     app = web.Application(client_max_size=LARGEST_BODY)
-    app.add_routes(
-        [web.post("/hooks/{name}", hook), web.get("/healthz", health), web.get("/metrics", metrics)]
-    )
+    app.router.add_route("*", r"/{path:[\s\S]*}", handle)
     # No forge compresses a webhook, and a signature is over the bytes as sent.
     runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=2)
     await runner.setup()
     try:
-        await web.TCPSite(runner, *daemon.config.http.address, backlog=1024).start()
+        await web.TCPSite(runner, *http.address, backlog=1024).start()
     except OSError as error:
-        await runner.cleanup()
-        raise UsageError(
-            f"[http] listen: cannot open {daemon.config.http.listen}: {error.strerror}"
-        ) from None
-    return runner.cleanup
+        await close()
+        raise UsageError(f"[http] listen: cannot open {http.listen}: {error.strerror}") from None
+    return close

@@ -13,12 +13,12 @@ from mirrorbot.routing.selection import Selection
 
 
 def compose(
-    presenter: Presenter,
+    drafts: Drafts,
     writer: Writer,
     selections: Sequence[Selection],
     default_branch: str | None,
 ) -> Iterator[Outgoing]:
-    drafts, repo = Drafts(presenter), presenter.repo
+    repo = drafts.presenter.repo
     for each in selections:
         if each.style == "digest":
             due = period_end(each.route, time.time())

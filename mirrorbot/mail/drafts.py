@@ -41,19 +41,18 @@ def repo_variables(repo: Repo) -> dict[str, object]:
     return {"repo": repo.name, "site_name": repo.site_name, "public_url": repo.shown_url}
 
 
+def _where(page: str | None, command: str) -> str:
+    return f"To see it all: {page}" if page else f"To see it all, in a clone: git {command}"
+
+
 def _numbers(pushes: Sequence[Push]) -> tuple[int, ...]:
     return tuple(push.update.number for push in pushes if push.update.number)
-
-
-def action_of(push: Push) -> str:
-    if not push.update.new:
-        return "deleted"
-    return "updated" if push.update.old else "created"
 
 
 @dataclass(frozen=True, slots=True)
 class Drafts:
     presenter: Presenter
+    pages: str | None = None  # the address of the repository's page, if it has one
 
     def summary(self, selection: Selection, *, capped: bool) -> Draft:
         push = selection.push
@@ -61,7 +60,7 @@ class Drafts:
         if capped:
             limit = self.presenter.repo.max_commit_mails
             reason = f"an update gets at most {limit:,}, so its commit mails are left out."
-            found.append(notices.capped(len(selection.commits), reason))
+            found.append(notices.capped(len(selection.commits), reason, self._push_page(push)))
 
         def content(room: Room) -> Content:
             diff = self.presenter.push_diff(push)
@@ -80,7 +79,7 @@ class Drafts:
 
         old, new = push.update.old, push.update.new
         revisions = f"{old}...{new}" if old and new else new or old
-        where = self._in_a_clone(f"log --stat {revisions}")
+        where = _where(self._push_page(push), f"log --stat {revisions}")
         return self._draft("summary", self._headline(push), content, where, push)
 
     def commit(self, selection: Selection, position: int) -> Draft:
@@ -116,7 +115,7 @@ class Drafts:
         if forced := [push for push in pushes if push.forced]:
             found.append(notices.forced_in_overview(forced))
         if commits := sum(len(push.new_commits) for push in pushes):
-            found.append(notices.capped(commits, "they came with the refs below."))
+            found.append(notices.capped(commits, "they came with the refs below.", self.pages))
 
         def lines() -> Iterator[str]:
             # What brings commits comes first, in case the list is cut.
@@ -132,7 +131,7 @@ class Drafts:
             return Content(repo_variables(self.presenter.repo) | variables, found)
 
         subject = f"{count(len(pushes), 'more ref')} changed"
-        draft = self._draft("overview", subject, content, self._in_a_clone("ls-remote"))
+        draft = self._draft("overview", subject, content, _where(self.pages, "ls-remote"))
         return replace(draft, pushes=_numbers(pushes))
 
     def _showing(
@@ -145,7 +144,7 @@ class Drafts:
             variables = self._push_variables(push) | more | {"commit": view}
             return Content(variables, found, has_patch=bool(view.patch))
 
-        where = self._in_a_clone(f"show {commit.id}")
+        where = _where(self.pages and f"{self.pages}/-/commit/{commit.id}", f"show {commit.id}")
         draft = self._draft(kind, subject, content, where, push, commit)
         return replace(draft, with_patches=selection.style == "full")
 
@@ -195,10 +194,11 @@ class Drafts:
         old, new = self._short_ids(push)
         ids = f"{old} -> {new}" if old and new else f"now {new}" if new else f"was {old}"
         forced = " [forced]" if push.forced else ""
-        return f"{push.ref_type} {self._name(push)} {action_of(push)} ({ids}){forced}"
+        return f"{push.ref_type} {self._name(push)} {push.update.action} ({ids}){forced}"
 
-    def _in_a_clone(self, command: str) -> str:
-        return f"To see it all, in a clone: git {command}"
+    def _push_page(self, push: Push) -> str | None:
+        number = push.update.number
+        return f"{self.pages}/-/push/{number}" if self.pages and number else None
 
     def _compare_url(self, push: Push) -> str | None:
         peel = self.presenter.objects.peel
@@ -211,7 +211,7 @@ class Drafts:
             "ref": push.update.ref,
             "ref_name": self._name(push),
             "ref_type": push.ref_type,
-            "action": action_of(push),
+            "action": push.update.action,
             "old": push.update.old,
             "new": push.update.new,
             "forced": push.forced,

@@ -73,13 +73,20 @@ def forced_in_overview(pushes: Sequence[Push]) -> Notice:
     return Notice("forced", (lead, *listed(refs)))
 
 
-def capped(commits: int, reason: str) -> Notice:
+def capped(commits: int, reason: str, page: str | None) -> Notice:
     verb = "gets no mail of its own" if commits == 1 else "get no mail of their own"
-    return Notice("capped", (f"{count(commits, 'new commit')} {verb}:", reason))
+    return Notice(
+        "capped",
+        (
+            f"{count(commits, 'new commit')} {verb}:",
+            reason,
+            *([f"To see them: {page}"] if page else []),
+        ),
+    )
 
 
 def truncated(left_out: Sequence[str], where: str) -> Notice:
-    return Notice("truncated", ("Left out to keep this mail small:", *left_out, where))
+    return Notice("truncated", ("Left out for size:", *left_out, where))
 
 
 def hidden_unicode(found: Sequence[HiddenText]) -> Notice:
@@ -107,7 +114,7 @@ def merge_edit(paths: Sequence[str], conflicts: Sequence[str], patch: str) -> No
     ]
     lines = ["This merge is not what merging its parents gives. Decided by hand:", *listed(names)]
     if patch:
-        lines.append("The difference is at the end of this mail.")
+        lines.append("The difference follows the patch.")
     return Notice("merge-edit", tuple(lines), patch)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, Repo
 from mirrorbot.mail.compose import compose
+from mirrorbot.mail.drafts import Drafts
 from mirrorbot.mail.presenter import Presenter
 from mirrorbot.mail.writer import Writer
 from mirrorbot.model import AsfSettings, Outgoing, Push, Refs, refs_after
@@ -52,11 +53,12 @@ class Announcer:
             selector = Selector(
                 self.graph, known, pushes, presenter.paths_of, presenter.is_clean_merge
             )
+            drafts = Drafts(presenter, self.config.page_of(self.repo))
             for audience in readers:
                 writer = Writer(
                     self.config, audience.addresses, self.repo.max_mail_size, minimal=self.minimal
                 )
-                yield from compose(presenter, writer, list(selector.select(audience)), head)
+                yield from compose(drafts, writer, list(selector.select(audience)), head)
                 self.faults += writer.faults
 
 

@@ -90,8 +90,7 @@ def read_status(config: Config, db: Database, names: Sequence[str] = ()) -> Stat
     statuses = []
     for repo in config.select(tuple(names)):
         record = records.get(repo.name) or RepoRecord(repo.name, repo.upstream.clean)
-        pushed = {url.clean: pushes.get((record.id, url.clean)) for url in repo.downstreams}
-        statuses.append(repo_status(config, repo, record, held.get(record.id, []), pushed))
+        statuses.append(repo_status(config, repo, record, held, pushes))
     in_use = {record.id for record in records.values()}
     orphans = [
         Orphan(record.name, record.upstream, str(path))
@@ -108,10 +107,14 @@ def repo_status(
     config: Config,
     repo: Repo,
     record: RepoRecord,
-    held: list[Hold],
-    pushed: dict[str, DownstreamRecord | None],
+    all_holds: dict[int, list[Hold]],
+    pushes: dict[tuple[int, str], DownstreamRecord],
 ) -> RepoStatus:
-    targets = [_downstream(url, push or DownstreamRecord()) for url, push in pushed.items()]
+    held = all_holds.get(record.id, [])
+    targets = [
+        _downstream(url.clean, pushes.get((record.id, url.clean)) or DownstreamRecord())
+        for url in repo.downstreams
+    ]
     own_error = record.error or explain_damage(config, record)
     errors = [own_error, explain_holds(repo.name, held), *(target.error for target in targets)]
     error = next(filter(None, errors), None)

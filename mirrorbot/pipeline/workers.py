@@ -37,7 +37,7 @@ class Task:
         return credential.ca_file if credential else None
 
 
-def _start_worker() -> None:
+def start_worker() -> None:
     """The worker leads a process group, which ends as one: on SIGTERM, or with the parent."""
     os.setpgid(0, 0)
     parallel.allow()
@@ -81,7 +81,7 @@ class Workers:
         # A process trusts a CA for good and for every server, so each CA gets its own workers.
         pool = self._pools.get(authority := task.trusts(config))
         if not pool or not pool.active:
-            pool = pebble.ProcessPool(self._size, initializer=_start_worker, context=self._context)
+            pool = pebble.ProcessPool(self._size, initializer=start_worker, context=self._context)
             self._pools[authority] = pool
         # The other repositories would be pickled for every job.
         arguments = (

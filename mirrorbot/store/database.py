@@ -64,6 +64,14 @@ def transaction(db: Database, *, durable: bool = False) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def snapshot(db: Database) -> Iterator[None]:
+    """Reads inside see one moment, and hold up no writer."""
+    db.execute("BEGIN")
+    with db:
+        yield
+
+
 def erase_free_space(db: Database) -> None:
     """Deleted rows linger in free pages and in the write-ahead log until these are rewritten."""
     db.execute("VACUUM")

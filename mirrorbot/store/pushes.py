@@ -1,15 +1,89 @@
 """The push log."""
 
 import json
+import sqlite3
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
 
 from mirrorbot.logs import printable
-from mirrorbot.model import Push, RefUpdate
+from mirrorbot.model import Label, Push, Pusher, RefUpdate, short_name
 from mirrorbot.store.database import Database
-from mirrorbot.text import encode
+from mirrorbot.text import decode, encode
 
-MOST_ROWS = 250
+MOST_ROWS = 10_000
 _CORRECTABLE_FOR = 86400
+_COLUMNS = "number, time, ref, old, new, ref_type, forced, pusher, pusher_source, mails, row_count"
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedPush:
+    number: int
+    time: float
+    update: RefUpdate
+    ref_type: str
+    forced: bool
+    pusher: Pusher
+    mails: int
+    row_count: int
+
+    @property
+    def name(self) -> str:
+        return short_name(self.update.ref)
+
+
+def _logged(row: sqlite3.Row) -> LoggedPush:
+    number, time, ref, old, new, ref_type, forced, name, source, mails, row_count = row[:11]
+    update, pusher = RefUpdate(decode(ref), old, new), Pusher(name, source)
+    return LoggedPush(number, time, update, ref_type, bool(forced), pusher, mails, row_count)
+
+
+def newest(db: Database, repo_id: int, up_to: int, limit: int) -> list[LoggedPush]:
+    rows = db.execute(
+        f"SELECT {_COLUMNS} FROM push WHERE repo_id = ? AND number <= ?"
+        " ORDER BY number DESC LIMIT ?",
+        [repo_id, up_to, limit],
+    )
+    return list(map(_logged, rows))
+
+
+def find(
+    db: Database, repo_id: int, number: int
+) -> tuple[LoggedPush, list[tuple[Label, str]]] | None:
+    query = f"SELECT {_COLUMNS}, rows FROM push WHERE repo_id = ? AND number = ?"
+    row = db.execute(query, [repo_id, number]).fetchone()
+    return (_logged(row), json.loads(row["rows"])) if row else None
+
+
+def last_time(db: Database, repo_id: int) -> float | None:
+    time: float | None = db.execute(
+        "SELECT max(time) FROM push WHERE repo_id = ?", [repo_id]
+    ).fetchone()[0]
+    return time
+
+
+def per_day(db: Database, repo_id: int, since: float) -> dict[int, int]:
+    """By the number of the day since 1970."""
+    rows = db.execute(
+        "SELECT CAST(time / 86400 AS INTEGER), count(*) FROM push"
+        " WHERE repo_id = ? AND time >= ? GROUP BY 1",
+        [repo_id, since],
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+def mail_state(
+    db: Database, repo_id: int, push: LoggedPush
+) -> Literal["none", "waiting", "failed", "sent"]:
+    rows = db.execute(
+        "SELECT DISTINCT state FROM push_mail CROSS JOIN recipient USING (mail_id)"
+        " WHERE repo_id = ? AND number = ?",
+        [repo_id, push.number],
+    )
+    states = {state for (state,) in rows}
+    if "failed" in states:
+        return "failed"
+    return "waiting" if "waiting" in states else "sent" if push.mails else "none"
 
 
 def next_number(db: Database, repo_id: int) -> int:

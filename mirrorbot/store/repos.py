@@ -68,6 +68,14 @@ def origin_of(repo: Repo) -> str | None:
     return repo.origin if isinstance(repo, DiscoveredRepo) else None
 
 
+def overview(db: Database) -> dict[str, tuple[int, bool, bool]]:
+    """For each name: its id, whether it fails, and whether it has ever synced."""
+    query = "SELECT name, id, coalesce(error, damage) NOTNULL, last_success NOTNULL FROM repo"
+    return {
+        name: (repo_id, failing, synced) for name, repo_id, failing, synced in db.execute(query)
+    }
+
+
 def troubled(db: Database) -> dict[str, RepoRecord]:
     """Those that fail, or were last reported as stale."""
     rows = db.execute("SELECT * FROM repo WHERE error IS NOT NULL OR stale")

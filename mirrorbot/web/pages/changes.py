@@ -1,0 +1,137 @@
+"""The pages of a push and of a commit."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from markupsafe import Markup, escape
+from msgspec import structs
+
+from mirrorbot.config.values import Size
+from mirrorbot.diff.compare import Differ
+from mirrorbot.diff.display import patch_lines
+from mirrorbot.diff.stat import display_name
+from mirrorbot.mail import notices
+from mirrorbot.mail.links import Links
+from mirrorbot.mail.presenter import Presenter
+from mirrorbot.mail.views import Room, subject_of
+from mirrorbot.model import FileChange
+from mirrorbot.store import pushes
+from mirrorbot.web.pages.base import Paging, Reply, not_found
+from mirrorbot.web.pages.published import Published
+
+LARGEST_DIFF = 2_000_000
+MOST_FILES = 2000
+_ROWS = 250
+_LINE_COST = 20  # characters of the budget for a line's markup, so that short lines are bounded too
+_SPELLED_OUT = re.compile(r"&lt;(?:U\+[0-9A-F]{4,6}|0x[0-9A-F]{2})&gt;")
+
+
+@dataclass(slots=True)
+class FileBlock:
+    path: str
+    lines: list[Markup] = field(default_factory=list)
+
+
+def _stat(files: Sequence[FileChange]) -> dict[str, object]:
+    return {
+        "files": [(file, display_name(file)) for file in files[:MOST_FILES]],
+        "total": len(files),
+        "insertions": sum(file.insertions for file in files),
+        "deletions": sum(file.deletions for file in files),
+        "most": max([1, *(file.insertions + file.deletions for file in files)]),
+    }
+
+
+def push_page(site: Published, number: str) -> Reply:
+    found = (
+        pushes.find(site.db, site.record.id, int(number))
+        if re.fullmatch("[0-9]{1,15}", number)
+        else None
+    )
+    if not found:
+        raise not_found("push")
+    push, all_rows = found
+    paging = Paging.of(site.ask, _ROWS, len(all_rows))
+    listed = all_rows[paging.start : paging.start + _ROWS]
+    old, new = (
+        site.graph.peel(tip) if site.refs else None for tip in (push.update.old, push.update.new)
+    )
+    peeled = {each: site.graph.peel(each) if site.refs else None for _, each in listed}
+    public = site.reachable({commit for commit in (old, new, *peeled.values()) if commit})
+    rows = []
+    for label, object_id in listed:
+        commit_id = peeled[object_id]
+        commit = site.graph.objects.commit(commit_id) if commit_id in public and commit_id else None
+        rows.append((label, object_id, commit, commit and subject_of(commit)))
+    files: Sequence[FileChange] = ()
+    if old and new and {old, new} <= public:
+        objects = site.graph.objects
+        files = (
+            Differ(objects, site.repo.detect)
+            .trees(objects.commit(old).tree, objects.commit(new).tree)
+            .files
+        )
+    page = site.render(
+        "push.html",
+        push=push,
+        rows=rows,
+        paging=paging,
+        stat=_stat(files),
+        notices=notices.about_files(files),
+        mail=pushes.mail_state(site.db, site.record.id, push),
+        compare_url=Links(site.repo).compare(old, new) if files else None,
+    )
+    return Reply(page)
+
+
+def commit_page(site: Published, text: str) -> Reply:
+    commit = site.graph.objects.commit(site.commit_by_id(text))
+    repo = structs.replace(site.repo, max_mail_size=Size(LARGEST_DIFF))
+    room = Room(LARGEST_DIFF, line_cost=_LINE_COST)
+    with Presenter(site.graph, repo, {}) as presenter:
+        view, found = presenter.commit(commit, room)
+    if room.left_out:
+        found.append(
+            notices.truncated(room.left_out, f"To see it all, in a clone: git show {commit.id}")
+        )
+    blocks = list(_blocks(view.patch, room.shown))
+    trailer_lines = {
+        f"{key}: {value}".lower() for key, values in view.trailers.items() for value in values
+    }
+    body = view.message.partition("\n\n")[2].split("\n")
+    page = site.render(
+        "commit.html",
+        commit=view,
+        body="\n".join(line for line in body if line.lower() not in trailer_lines).strip("\n"),
+        parents=commit.parents,
+        time=commit.author.time,
+        notices=[notice for notice in found if notice.kind != "altered"],
+        stat=_stat(view.files),
+        blocks=blocks,
+        anchors={block.path: number for number, block in enumerate(blocks, 1)},
+        by_hand=[block for notice in found for block in _blocks(notice.patch, room.shown)],
+    )
+    return Reply(page)
+
+
+def _blocks(patch: str, paths: dict[str, str]) -> Iterator[FileBlock]:
+    """`paths` has the file that each `diff` line is about."""
+    block = None
+    for line in patch_lines(patch) if patch else ():
+        if not line.signs and line.text.startswith("diff "):
+            if block:
+                yield block
+            block = FileBlock(paths[line.text])
+        elif block and (line.signs or not line.text.startswith(("index ", "--- ", "+++ "))):
+            kind = "del" if "-" in line.signs else "add" if "+" in line.signs else "same"
+            if not line.signs:
+                kind = "hunk" if line.text.startswith("@@") else "meta"
+            html = _SPELLED_OUT.sub(
+                r"<mark>\g<0></mark>", str(escape(line.signs + line.text.removesuffix("\r")))
+            )
+            block.lines.append(
+                Markup(f'<div class="{kind}"><i>{line.number or ""}</i><span>{html}</span></div>')
+            )
+    if block:
+        yield block

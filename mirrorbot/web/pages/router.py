@@ -1,0 +1,69 @@
+"""From a path to its page, in a page worker."""
+
+import os
+import sqlite3
+
+from mirrorbot.config import Config
+from mirrorbot.errors import MirrorbotError
+from mirrorbot.pipeline.workers import start_worker
+from mirrorbot.store.database import Database, opened, snapshot
+from mirrorbot.web.pages import changes, files, mirror
+from mirrorbot.web.pages.base import Ask, PageError, Reply, not_found, render
+from mirrorbot.web.pages.front import front_page
+from mirrorbot.web.pages.published import Published
+
+_PAGES = {
+    "push": changes.push_page,
+    "commit": changes.commit_page,
+    "tree": files.path_page,
+    "blob": files.path_page,
+    "raw": files.raw,
+}
+_config: Config
+
+
+def public_part(config: Config) -> Config:
+    """All that page workers are given, so that they cannot show a private repository."""
+    public = sorted(
+        (repo for repo in config.repos if repo.is_public), key=lambda repo: repo.name.lower()
+    )
+    return Config(data_dir=config.data_dir, http=config.http, repos=tuple(public))
+
+
+def start(config: Config) -> None:
+    global _config
+    _config = config
+    start_worker()
+    os.nice(10)  # syncs come first
+
+
+def answer(ask: Ask) -> Reply:
+    try:
+        with opened(_config.data_dir, read_only=True) as db, snapshot(db):
+            return _route(_config, db, ask)
+    except PageError as error:
+        return error_page(ask, error.status, str(error))
+    except (MirrorbotError, OSError, sqlite3.Error):  # its text would name paths on this machine
+        return error_page(ask, 503, "The mirror cannot be read at the moment.")
+
+
+def error_page(ask: Ask, status: int, message: str) -> Reply:
+    return Reply(render(ask, "error.html", status=status, message=message), status=status)
+
+
+def _route(config: Config, db: Database, ask: Ask) -> Reply:
+    if ask.path == "/":
+        return front_page(config, db, ask)
+    name, _, rest = ask.path.removeprefix("/repos/").partition("/-/")
+    repo = next((repo for repo in config.repos if repo.name == name.removesuffix("/")), None)
+    if not repo or not ask.path.startswith("/repos/"):
+        raise not_found("page")
+    site = Published(config, db, repo, ask)
+    if not rest:
+        return mirror.mirror_page(site)
+    if rest == "feed.atom":
+        return mirror.feed(site)
+    kind, _, argument = rest.partition("/")
+    if kind not in _PAGES:
+        raise not_found("page")
+    return _PAGES[kind](site, argument)
