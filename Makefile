@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format
+.PHONY: install demo test lint format bench soak
 
 install: .venv/.install
 
@@ -20,6 +20,14 @@ lint: .venv/.lint
 format: .venv/.lint
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+bench: .venv/.install
+	@test -n "$(FLASK)" -a -n "$(MULTIMAIL)" || { echo "Set FLASK and MULTIMAIL; see docs/performance.md"; exit 2; }
+	$(BIN)/python benchmarks/speed.py --flask "$(FLASK)" --multimail "$(MULTIMAIL)" $(ARGS)
+	$(if $(ARGS),,for each in large scaling ageing; do $(BIN)/python benchmarks/$$each.py || exit; done)
+
+soak: .venv/.install
+	$(BIN)/python benchmarks/soak.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -54,6 +54,17 @@ def commit(repo: Path, *changes: Iterable[tuple[str, bytes]], ref: str = "refs/h
     return git(repo, "rev-parse", ref)
 
 
+def with_tags(path: Path, count: int) -> Path:
+    """A repository with that many commits, each with a tag."""
+    commit(new_repo(path), *([("f", b"%d\n" % number)] for number in range(count)))
+    tips = git(path, "rev-list", "main").split()
+    (path / "packed-refs").write_text(
+        "".join(f"{tip} refs/tags/t{n}\n" for n, tip in enumerate(tips))
+    )
+    git(path, "pack-refs", "--all")
+    return path
+
+
 def start_git_daemon(root: Path, port: int) -> subprocess.Popen[bytes]:
     options = ["--listen=127.0.0.1", f"--port={port}", "--reuseaddr", "--export-all"]
     options += ["--enable=receive-pack", "--max-connections=0", f"--base-path={root}"]
