@@ -149,7 +149,8 @@ class Campaign:
         )
         repeats = len(self.smtp.mails) - len(by_id)
         print(
-            f"{self.pushes} pushes, {len(shown)} commits mailed, {len(by_id)} mails, {repeats} identical repeats."
+            f"{self.pushes} pushes, {len(shown)} commits mailed, "
+            f"{len(by_id)} mails, {repeats} identical repeats."
         )
 
 

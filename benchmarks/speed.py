@@ -201,7 +201,8 @@ class Bench:
         skipped = re.findall(r"\nmirrorbot_skipped_polls_total (\S+)", metrics)[0]
         oldest = time.time() - min(map(float, re.findall(r"_last_success\w+\{.*\} (\S+)", metrics)))
         print(
-            f"10,000 repositories: {skipped} polls skipped, oldest success {oldest:.0f} s ago, at most "
+            f"10,000 repositories: {skipped} polls skipped, "
+            f"oldest success {oldest:.0f} s ago, at most "
             f"{max(sizes):.0f} MB, a search in {statistics.median(pages) * 1000:.0f} ms"
         )
         yield "Webhook to SMTP among 10,000 repositories, against one", *latencies[::-1], 2

@@ -11,6 +11,7 @@ from mirrorbot.diff.stat import format_stat
 from mirrorbot.errors import UsageError
 from mirrorbot.model import Detect
 from mirrorbot.objects import Objects
+from mirrorbot.pipeline.announce import Announcer
 from mirrorbot.pipeline.once import sync
 from mirrorbot.pipeline.ranges import (
     full_name,
@@ -44,7 +45,8 @@ def preview(
     config = config if repo else structs.replace(config, http=None)  # it has no pages there
     graph = Graph(objects)
     push, before = range_push(graph, full_name(objects, ref), (old, new), pusher, known=known)
-    mails = range_mails(config, settings, graph, [own_rule(settings)], push, before)
+    announcer = Announcer(config, settings, graph, short_variants=False)
+    mails = range_mails(announcer, [own_rule(settings)], push, before)
     return [mail.data for mail in mails]
 
 

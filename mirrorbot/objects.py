@@ -50,11 +50,18 @@ class Objects:
         self.commit = lru_cache(maxsize=2048)(self._commit)
         self.tree_entries = lru_cache(maxsize=256)(self._tree_entries)
 
-    def __contains__(self, object_id: str) -> bool:
-        return self._odb.exists(object_id)
+    def __contains__(self, object_id: object) -> bool:
+        return self._odb.exists(str(object_id))
 
     def read(self, object_id: str) -> bytes:
         return self._read(object_id)[1]
+
+    def blob(self, object_id: str) -> pygit2.Blob:
+        if not isinstance(
+            found := self.repository.git_object_lookup_prefix(object_id), pygit2.Blob
+        ):
+            raise self._missing(object_id)
+        return found
 
     def size(self, object_id: str) -> int:
         try:
@@ -79,11 +86,14 @@ class Objects:
         return None
 
     def refs(self) -> Refs:
-        return {
-            decode(reference.raw_name): str(target)
-            for reference in self.repository.references.iterator()
-            if isinstance(target := reference.raw_target, pygit2.Oid)
-        }
+        try:
+            return {
+                decode(reference.raw_name): str(target)
+                for reference in self.repository.references.iterator()
+                if isinstance(target := reference.raw_target, pygit2.Oid)
+            }
+        except pygit2.GitError as error:
+            raise GitError(f"cannot read the refs of {self.repository.path}: {error}") from None
 
     def head(self) -> str | None:
         target = self.repository.lookup_reference("HEAD").raw_target

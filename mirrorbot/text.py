@@ -26,7 +26,9 @@ _ORDINARY = "|".join(
         r"\A\ufeff",
     ]
 )
-_ASCII_CONTROLS = bytes([*range(9), 11, *range(13, 32), 127])
+_PLAIN = bytes([9, 10, 12, *range(32, 127)])
+# Looking for these, among only the unusual characters, is far quicker than applying the rules.
+_SUSPECT = rf"[{_CONTROLS}{_BIDIRECTIONAL}{_INVISIBLE}]"
 _HIDDEN = rf"(?=[{_BIDIRECTIONAL}{_INVISIBLE}])(?:(?P<ordinary>{_ORDINARY})|.)"
 _UNSAFE = rf"[{_CONTROLS}]|{_HIDDEN}"
 
@@ -46,7 +48,10 @@ def spell_out(character: str) -> str:
 
 def visible(text: str, show: Callable[[str], str] = spell_out) -> str:
     """Spell out controls, invisible characters and odd bytes. Tab, LF and form feed stay."""
-    if text.isascii() and len(text.encode().translate(None, _ASCII_CONTROLS)) == len(text):
+    if text.isascii() and text.isprintable():
+        return text
+    unusual = text.encode(errors="surrogatepass").translate(None, _PLAIN)
+    if not unusual or not re.search(_SUSPECT, unusual.decode(errors="surrogatepass")):
         return text
     return re.sub(_UNSAFE, lambda found: found["ordinary"] or show(found[0]), text)
 
@@ -56,6 +61,13 @@ def one_line(text: str, limit: int | None = None) -> str:
     if limit is not None and len(text) > limit:
         text = text[: limit - 3] + "..."
     return visible(text).replace("\n", "<U+000A>").replace("\f", "<U+000C>")
+
+
+def may_hide(data: bytes) -> bool:
+    """A quick test that is true wherever `hidden_characters` would find one."""
+    if data.isascii():
+        return False
+    return bool(re.search(f"[{_BIDIRECTIONAL}{_INVISIBLE}]", decode(data.translate(None, _PLAIN))))
 
 
 def hidden_characters(text: str) -> Iterator[str]:

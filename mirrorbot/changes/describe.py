@@ -55,7 +55,12 @@ class _Labeller:
         self._known = known
         self._updates = updates
         new_tips = graph.commits_of(update.new for update in updates)
-        self._unclaimed = graph.only_in(new_tips, self._tips(known))
+        # Where the refs' own old tips settle it, thousands of others need not be read.
+        own_tips = graph.commits_of(known.get(update.ref) for update in updates)
+        added = graph.only_in(new_tips, own_tips) if own_tips and graph.arrived else None
+        if added is None or not added <= graph.arrived:
+            added = graph.only_in(new_tips, self._tips(known))
+        self._unclaimed = added
 
     def _tips(self, refs: Refs) -> set[str]:
         return self._graph.commits_of(tip for ref, tip in refs.items() if is_announced(ref))

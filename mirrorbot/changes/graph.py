@@ -12,7 +12,9 @@ _SKEW_ALLOWANCE = 200
 
 
 class Graph:
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: Objects, arrived: frozenset[str] = frozenset()) -> None:
+        """`arrived` are commits that the repository lacked until now, so no ref had them."""
+        self.arrived = arrived
         self.objects = objects
         self._ancestry = cache(objects.ancestry)
         self.peel = cache(objects.peel)
@@ -59,6 +61,15 @@ class Graph:
             for parent in fresh:
                 heapq.heappush(queue, (-self._ancestry(parent)[0], parent))
         return found
+
+    def lacking_in(self, other: Container[str], tips: Iterable[str]) -> frozenset[str]:
+        found: set[str] = set()
+        pending = list(tips)
+        while pending:
+            if (commit := pending.pop()) not in found and commit not in other:
+                found.add(commit)
+                pending += self.parents(commit)
+        return frozenset(found)
 
     def is_ancestor(self, old: str, new: str) -> bool:
         """Exact whatever the dates: some commit that `new` adds must have `old` as its parent."""

@@ -1,5 +1,6 @@
 """The commands: parse, call, print. Each imports its heavy modules only when it runs."""
 
+import gc
 import io
 import os
 import sys
@@ -27,6 +28,7 @@ def mirrorbot() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects, and no garbage
     log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not fail a run in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -39,3 +41,5 @@ def main() -> None:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         click.echo(f"error: {printable(place + (error.strerror or str(error)))}", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # spares the exit a last collection

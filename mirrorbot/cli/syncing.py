@@ -88,8 +88,9 @@ def preview(
     config = None
     if repo or find_config(config_file):
         config = (load_with_discovered if repo else load_config)(config_file)
-    from mirrorbot import api
+    from mirrorbot import api, parallel
 
+    parallel.allow()
     print_mbox(
         api.preview(path, old, new, ref=ref, pusher=pusher, known=known, config=config, repo=repo)
     )

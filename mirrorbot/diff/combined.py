@@ -29,7 +29,7 @@ class _Place:
 
 
 def combined_hunks(parents: list[bytes], result: bytes) -> bytes:
-    places = [*map(_Place, _lines(result)), _Place(None)]
+    places = [_Place(line) for line in (*_lines(result), None)]
     for number, parent in enumerate(parents):
         _compare(places, parent, result, 1 << number)
     everyone = (1 << len(parents)) - 1

@@ -1,7 +1,7 @@
 """From two trees to a diffstat and as many patches as a budget allows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from typing import Literal
@@ -16,7 +16,7 @@ from mirrorbot.diff.trees import Pair, changed_pairs
 from mirrorbot.model import Detect, FileChange
 from mirrorbot.objects import Objects
 from mirrorbot.parallel import in_shares
-from mirrorbot.text import decode, hidden_characters
+from mirrorbot.text import decode, may_hide
 
 HIDDEN_LINES_PER_FILE = 3  # so that one noisy file cannot crowd out the others
 _FILES_WORTH_A_PROCESS = 1000
@@ -43,6 +43,8 @@ class Differ:
     detect: Detect = "copies"
     abbrev: int = 7
     withholds: Callable[[str], bool] = lambda path: False
+    # A merge's diffstat is mostly that of the commits just before it.
+    _recent: dict[Pair, FileChange] = field(default_factory=dict)
 
     def abbreviate(self, object_id: str) -> str:
         if not object_id.strip("0"):
@@ -73,13 +75,20 @@ class Differ:
         held: Budget[list[Section]] = Budget(budget or 0)
         files, withheld = [], []
         hidden: list[HiddenText] = []
+        if len(self._recent) > _FILES_WORTH_A_PROCESS:
+            self._recent.clear()
         for pair in pairs:
+            if budget is None and pair in self._recent:
+                files.append(self._recent[pair])
+                continue
             old = load(self.objects, pair.old)
             new = old if pair.old.id == pair.new.id else load(self.objects, pair.new)
             oversized = old is not new and too_large(old, new)
             binary = oversized or old.binary or new.binary
-            lines = None if binary else LineDiff(old.data or b"", new.data or b"")
+            lines = None if binary else LineDiff(old, new)
             files.append(file := _file_change(pair, old, new, lines, oversized))
+            if len(pairs) < _FILES_WORTH_A_PROCESS:
+                self._recent[pair] = file
             if budget is None:
                 continue
             header_size = _LEAST_HEADER + 4 * len(file.path)
@@ -90,7 +99,7 @@ class Differ:
                 held.offer(file.path, parts, header_size + sum(len(p.hunks or b"") for p in parts))
             else:
                 held.omit(file.path)
-            if lines and lines.insertions and _has_hidden_characters(new.data or b""):
+            if lines and lines.insertions and may_hide(new.data or b""):
                 found = find_hidden(file.path, decode(lines.hunks()))
                 hidden += islice(found, HIDDEN_LINES_PER_FILE)
         patches = tuple(map(self._patch, held.kept()))
@@ -122,10 +131,6 @@ def _file_change(
         binary=lines is None,
         too_large=oversized,
     )
-
-
-def _has_hidden_characters(data: bytes) -> bool:
-    return not data.isascii() and any(hidden_characters(decode(data)))
 
 
 def _status(pair: Pair) -> Literal["added", "deleted", "modified", "renamed", "copied"]:

@@ -21,10 +21,14 @@ _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 class Content(NamedTuple):
     size: int
     data: bytes | None  # None above MAX_FILE_SIZE
+    blob: pygit2.Blob | None = None  # compared twice as fast as bytes, which libgit2 would hash
 
     @property
     def binary(self) -> bool:
         return self.data is None or looks_binary(self.data)
+
+
+NOTHING = Content(0, b"")
 
 
 def looks_binary(data: bytes) -> bool:
@@ -33,12 +37,14 @@ def looks_binary(data: bytes) -> bool:
 
 def load(objects: Objects, entry: Entry) -> Content:
     if not entry.mode:
-        return Content(0, b"")
+        return NOTHING
     if entry.mode == SUBMODULE:
         data = f"Subproject commit {entry.id}\n".encode()
         return Content(len(data), data)
-    size = objects.size(entry.id)
-    return Content(size, objects.read(entry.id) if size <= MAX_FILE_SIZE else None)
+    if (size := objects.size(entry.id)) > MAX_FILE_SIZE:
+        return Content(size, None)
+    blob = objects.blob(entry.id)
+    return Content(size, blob.data, blob)
 
 
 def count_lines(data: bytes) -> int:
@@ -55,16 +61,21 @@ def too_large(old: Content, new: Content) -> bool:
     return lines > MAX_LINES and not (old.binary or new.binary)
 
 
-def line_patch(old: bytes, new: bytes, context: int = 3) -> pygit2.Patch:
+def line_patch(
+    old: bytes | pygit2.Blob, new: bytes | pygit2.Blob, context: int = 3
+) -> pygit2.Patch:
     return pygit2.Patch.create_from(old, new, flag=_FLAGS, context_lines=context)
 
 
 class LineDiff:
     """Counts at once; the text of the hunks is made only on request."""
 
-    def __init__(self, old: bytes, new: bytes) -> None:
-        self._old, self._new = old, new
-        self._patch = line_patch(old, new) if old and new and old != new else None
+    def __init__(self, before: Content, after: Content) -> None:
+        self._old, self._new = old, new = before.data or b"", after.data or b""
+        self._patch = None
+        if old and new and old != new:
+            sides = (before.blob, after.blob) if before.blob and after.blob else (old, new)
+            self._patch = line_patch(*sides)
         if self._patch:
             _, self.insertions, self.deletions = self._patch.line_stats
         elif old == new:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mirrorbot.diff.content import Content, LineDiff
+from mirrorbot.diff.content import NOTHING, Content, LineDiff
 from mirrorbot.diff.names import quote
 from mirrorbot.diff.trees import Entry, Pair, absent
 from mirrorbot.text import decode
@@ -31,8 +31,8 @@ def sections(pair: Pair, old: Content, new: Content, lines: LineDiff | None) -> 
         return [Section(pair, lines.hunks() if lines else None)]
     # A patch cannot turn a file into a link; it deletes the one and creates the other.
     nothing = absent(pair.new.path)
-    gone = None if old.binary else LineDiff(old.data or b"", b"").hunks()
-    come = None if new.binary else LineDiff(b"", new.data or b"").hunks()
+    gone = None if old.binary else LineDiff(old, NOTHING).hunks()
+    come = None if new.binary else LineDiff(NOTHING, new).hunks()
     return [Section(Pair(pair.old, nothing), gone), Section(Pair(nothing, pair.new), come)]
 
 

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pygit2
@@ -34,21 +35,49 @@ def remerger(objects: Objects, scratch: Path | None = None) -> Iterator["Remerge
 
 class Remerger:
     def __init__(self, objects: Objects, folder: str) -> None:
+        self._original = objects
+        self._folder = folder
+
+    @cached_property
+    def _objects(self) -> Objects:
         # libgit2 stores each file that it merges. These go to the folder, not the repository.
-        self._objects = Objects(Path(objects.repository.path))
-        self._repository = self._objects.repository
-        self._repository.odb.add_backend(pygit2.OdbBackendLoose(folder, 1, False), 1000)
+        objects = Objects(Path(self._original.repository.path))
+        objects.repository.odb.add_backend(pygit2.OdbBackendLoose(self._folder, 0, False), 1000)
+        return objects
+
+    @property
+    def _repository(self) -> pygit2.Repository:
+        return self._objects.repository
 
     def remerge(self, commit: Commit) -> Remerge:
-        first = self._remerge(commit, MergeFileFlag.DEFAULT)
+        if self._is_fast_forward(commit):
+            return Remerge(self._original, [], [])
+        first = self._remerge(commit)
         # git aligns lines by histogram, which libgit2 lacks. Patience is the nearest it has.
-        if not first.clean and (second := self._remerge(commit, MergeFileFlag.DIFF_PATIENCE)).clean:
-            return second
+        if not first.clean and len(commit.parents) == 2:
+            index = self._merged(commit, MergeFileFlag.DIFF_PATIENCE)
+            if not index.conflicts and not self._differences(index, commit):
+                return Remerge(self._original, [], [])
         return first
 
-    def _remerge(self, commit: Commit, flags: MergeFileFlag) -> Remerge:
+    def _is_fast_forward(self, commit: Commit) -> bool:
+        """Most pull requests are: the merge has the tree of a parent that contains the other."""
+        first, second, *more = commit.parents
+        same_tree = not more and self._original.commit(second).tree == commit.tree
+        return same_tree and self._original.repository.descendant_of(second, first)
+
+    def _merged(self, commit: Commit, flags: MergeFileFlag) -> pygit2.Index:
+        return self._repository.merge_commits(
+            commit.parents[0], commit.parents[1], file_flags=flags
+        )
+
+    def _differences(self, index: pygit2.Index, commit: Commit) -> list[Pair]:
+        diff = self._repository[commit.tree].peel(pygit2.Tree).diff_to_index(index, _TYPE_CHANGES)
+        return [Pair(_entry(delta.new_file), _entry(delta.old_file)) for delta in diff.deltas]
+
+    def _remerge(self, commit: Commit) -> Remerge:
         repository = self._repository
-        index = repository.merge_commits(commit.parents[0], commit.parents[1], file_flags=flags)
+        index = self._merged(commit, MergeFileFlag.DEFAULT)
         conflicts = self._mark_conflicts(index)
         for merged, parent in enumerate(commit.parents[2:], 2):
             base = repository.merge_base_many([parent, *commit.parents[:merged]])
@@ -56,14 +85,9 @@ class Remerger:
                 base or repository.TreeBuilder().write(),
                 index.write_tree(repository),
                 self._objects.commit(parent).tree,
-                file_flags=flags,
             )
             conflicts += self._mark_conflicts(index)
-        deltas = (
-            repository[commit.tree].peel(pygit2.Tree).diff_to_index(index, _TYPE_CHANGES).deltas
-        )
-        differences = [Pair(_entry(delta.new_file), _entry(delta.old_file)) for delta in deltas]
-        return Remerge(self._objects, differences, conflicts)
+        return Remerge(self._objects, self._differences(index, commit), conflicts)
 
     def _mark_conflicts(self, index: pygit2.Index) -> list[str]:
         """Leave each conflict as git leaves it in a work tree."""

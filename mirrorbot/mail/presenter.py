@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 from mirrorbot.changes.graph import Graph
@@ -13,7 +13,7 @@ from mirrorbot.changes.trailers import trailers
 from mirrorbot.config import Repo
 from mirrorbot.diff.compare import Diff, Differ
 from mirrorbot.diff.merges import commit_diff, edits_diff
-from mirrorbot.diff.remerge import Remerger, remerger
+from mirrorbot.diff.remerge import remerger
 from mirrorbot.diff.trees import changed_pairs
 from mirrorbot.diff.withheld import Withheld
 from mirrorbot.mail import notices
@@ -57,7 +57,7 @@ class Presenter(ExitStack):
         self.objects = graph.objects
         self.repo = repo
         self._graph = graph
-        self._scratch = scratch
+        self._remerger = self.enter_context(remerger(graph.objects, scratch))
         self._differ = Differ(graph.objects, repo.detect, repo.abbrev)
         self._tags = TagHistory(graph, refs)
         self.short_id = self._differ.abbreviate
@@ -66,10 +66,6 @@ class Presenter(ExitStack):
         self._commit_diff = lru_cache(maxsize=1)(self._diff_of)
         self._edits = lru_cache(maxsize=1)(self._merge_edits)
         self._shortlog = lru_cache(maxsize=1)(self._shortlog_lines)
-
-    @cached_property
-    def _remerger(self) -> Remerger:
-        return self.enter_context(remerger(self.objects, self._scratch))
 
     def is_clean_merge(self, commit_id: str) -> bool:
         commit = self.objects.commit(commit_id)

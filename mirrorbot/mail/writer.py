@@ -2,7 +2,6 @@
 
 import secrets
 import socket
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import formatdate
@@ -50,26 +49,25 @@ class Writer:
         max_size: int,
         *,
         minimal: bool = False,
+        short_variants: bool = True,
     ) -> None:
         self._config = config
         self._recipients = tuple(recipients)
         self.addresses = tuple(recipient.email for recipient in recipients)
         self._max_size = max_size
         self._minimal = minimal
-        self._clock = 0
+        self._short_variants = short_variants
         self.faults: list[str] = []
 
-    def write(self, draft: Draft, parent: str | None = None) -> Mail:
-        # Mail readers sort a thread by its dates, which count whole seconds.
-        self._clock = max(int(time.time()), self._clock + 1 if parent else 0)
+    def write(self, draft: Draft, parent: str | None = None, date: float | None = None) -> Mail:
         message_id = self._new_id()
-        headers = self._headers(draft, message_id, parent)
+        headers = {"Date": formatdate(date), **self._headers(draft, message_id, parent)}
         short = None
         try:
             if self._minimal:
                 raise TimeoutError("its worker died or ran out of time, twice")
             data, has_patch = self._fit(draft, headers, self._max_size, "wanted")
-            if has_patch or wire.size_as_sent(data) > SMALLEST_MAIL_SIZE:
+            if self._short_variants and (has_patch or wire.size_as_sent(data) > SMALLEST_MAIL_SIZE):
                 # Replies name the full mail, so its stand-in refers to it too.
                 other = {"Message-ID": self._new_id(), "References": parent or message_id}
                 short, _ = self._fit(draft, headers | other, SMALLEST_MAIL_SIZE, "too large")
@@ -87,7 +85,6 @@ class Writer:
     ) -> dict[str, wire.HeaderValue]:
         sender = self._config.mail.sender
         return {
-            "Date": formatdate(self._clock),
             "From": (Address(sender.email, draft.sender_name or sender.name),),
             "To": self._recipients,
             "Subject": draft.subject,

@@ -40,6 +40,7 @@ class Announcer:
     graph: Graph
     scratch: Path | None = None
     minimal: bool = False
+    short_variants: bool = True
     faults: list[str] = field(default_factory=list)
 
     def mails(
@@ -56,7 +57,11 @@ class Announcer:
             drafts = Drafts(presenter, self.config.page_of(self.repo))
             for audience in readers:
                 writer = Writer(
-                    self.config, audience.addresses, self.repo.max_mail_size, minimal=self.minimal
+                    self.config,
+                    audience.addresses,
+                    self.repo.max_mail_size,
+                    minimal=self.minimal,
+                    short_variants=self.short_variants,
                 )
                 yield from compose(drafts, writer, list(selector.select(audience)), head)
                 self.faults += writer.faults

@@ -85,13 +85,11 @@ def range_push(
     return replace(push, rows=tuple(rows)), {ref: update.old} if update.old else before
 
 
-def range_mails(
-    config: Config, repo: Repo, graph: Graph, rules: list[Rule], push: Push, known: Refs
-) -> Iterator[Mail]:
-    announcer = Announcer(config, repo, graph)
-    tags = {ref: tip for ref, tip in graph.objects.refs().items() if ref.startswith(TAGS)}
+def range_mails(announcer: Announcer, rules: list[Rule], push: Push, known: Refs) -> Iterator[Mail]:
     # An annotated tag looks among the others for the one that it replaces.
-    known = known if push.ref_type == "branch" else tags | known
+    if push.ref_type != "branch":
+        refs = announcer.graph.objects.refs()
+        known = {ref: tip for ref, tip in refs.items() if ref.startswith(TAGS)} | known
     mails = announcer.mails(audiences(rules), [push], known, push.update.ref)
     yield from (mail for mail in mails if isinstance(mail, Mail))
     for fault in announcer.faults:
@@ -149,7 +147,7 @@ def resend(
         raise UsageError(f"{name} has no recipients; name one with --to")
     graph = Graph(open_mirror(config, name))
     push, known = range_push(graph, full_name(graph.objects, ref), revisions)
-    mails = range_mails(config, repo, graph, rules, push, known)
+    mails = range_mails(Announcer(config, repo, graph), rules, push, known)
     with opened(config.data_dir) as db, rendered(mails, config.data_dir) as finished:
         record = repos.find(db, name)
         return outbox.add(db, record.id if record else None, finished, time.time())

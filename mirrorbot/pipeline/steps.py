@@ -70,8 +70,9 @@ class Pipeline:
         current = known if as_left else mirror_refs(self._mirror, self._repo, known)
         proposal = self._propose(upstream, known, current)
         if batch := proposal.batch:
+            arrived = self._arriving(upstream, batch) if as_left else frozenset()
             self._bring_in(proposal, upstream, current, as_left=as_left)
-            graph = Graph(self._mirror.open())
+            graph = Graph(self._mirror.open(), arrived)
             batch, used = attribution.attribute(self._db, self._record, graph, batch, wait=True)
             self._ledger.write_journal(batch, used)
             self._carry_out(graph, batch, known, crashes=0)
@@ -125,6 +126,11 @@ class Pipeline:
 
     def _report(self, held: list[Hold]) -> None:
         self.result.held = explain_holds(self._repo.name, held)
+
+    def _arriving(self, upstream: Upstream, batch: Batch) -> frozenset[str]:
+        fetched = Graph(upstream.objects)
+        tips = fetched.commits_of(update.new for update in batch.announced)
+        return fetched.lacking_in(self._mirror.open(), tips)
 
     def _bring_in(
         self, proposal: Proposal, upstream: Upstream, current: Refs, *, as_left: bool

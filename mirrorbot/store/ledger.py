@@ -19,6 +19,7 @@ class Ledger:
 
     def refs(self) -> Refs:
         rows = self.db.execute("SELECT name, tip FROM ref WHERE repo_id = ?", [self.repo_id])
+        rows.row_factory = None  # plain tuples are quicker, and there may be very many
         return {decode(name): tip for name, tip in rows}
 
     def tip(self, ref: str) -> str | None:
