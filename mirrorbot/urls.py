@@ -43,6 +43,13 @@ class GitUrl:
         return f"GitUrl({self.clean!r})"
 
     @property
+    def secret(self) -> str | None:
+        """Over HTTP, a long user name with no password is a token."""
+        name = self.username or ""
+        is_token = self.scheme != "ssh" and len(name) >= 16 and name not in self.clean
+        return self.password or (name if is_token else None)
+
+    @property
     def with_secrets(self) -> str:
         login = ":".join(quote(part, "") for part in (self.username, self.password) if part)
         return self.clean.replace("://", f"://{login}@", 1) if login else self.clean
@@ -84,9 +91,8 @@ def parse_url(text: str, *, remember_secrets: bool = True) -> GitUrl:
         raise ValueError("must be a URL or a path, on one line")
     if "://" in text:
         url = _parse_with_scheme(text)
-        # Over HTTP a lone user name is often a token.
-        if remember_secrets and url.scheme != "ssh" and (secret := url.password or url.username):
-            remember(secret)
+        if remember_secrets and url.secret:
+            remember(url.secret)
         return url
     if text.startswith("-"):
         raise ValueError("must not start with a dash")

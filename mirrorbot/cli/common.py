@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import json
+import logging
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -10,7 +11,10 @@ from mirrorbot.config import Config, load_config
 from mirrorbot.config.values import Addresses
 from mirrorbot.logs import printable
 from mirrorbot.pipeline.discovery import with_discovered
+from mirrorbot.pipeline.identity import renames
 from mirrorbot.store.database import opened
+
+log = logging.getLogger(__name__)
 
 config_option = click.option(
     "-c", "--config", "config_file", metavar="FILE", help="The config file."
@@ -30,7 +34,10 @@ def load_with_discovered(config_file: str | None) -> Config:
     """The config, with the repositories that discovery has found so far."""
     config = load_config(config_file)
     with opened(config.data_dir, read_only=True) as db:
-        return with_discovered(config, db)
+        config = with_discovered(config, db)
+        for name, record in renames(config, db).items():
+            log.warning("%s keeps its old name, %s, until the next sync", name, record.name)
+    return config
 
 
 def say(line: str) -> None:

@@ -20,12 +20,12 @@ def daemon(config_file: str | None) -> None:
     import asyncio
 
     from mirrorbot.daemon.service import Daemon
-    from mirrorbot.pipeline.check import check_secrets
+    from mirrorbot.pipeline.check import check_files
 
     async def run() -> None:
         await Daemon(file.absolute(), config).run()
 
-    check_secrets(config)
+    check_files(config)
     with try_lock(config.data_dir, "daemon") as alone:
         if not alone:
             raise UsageError(f"another daemon is running on {config.data_dir}")

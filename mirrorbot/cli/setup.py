@@ -57,7 +57,7 @@ def init(urls: tuple[str, ...], to: Addresses, config_file: str | None) -> None:
     taken: set[str] = set()
     text = "\n".join([_HEAD, transport, *(_repo_table(url, taken) for url in dict.fromkeys(urls))])
     parse_config(text, file)
-    holds_secret = any(parse_url(url).clean != url and "@" in url for url in urls)
+    holds_secret = any(parse_url(url).secret for url in urls)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch(0o600 if holds_secret else 0o666, exist_ok=False)
@@ -85,7 +85,9 @@ def _repo_table(text: str, taken: set[str]) -> str:
             break
         name = f"{url.last_part}-{number}"
     taken.add(folder_key(name))
-    return f"[[repo]]\nname = {_toml(name)}\nupstream = {_toml(text)}\n"
+    table = f"[[repo]]\nname = {_toml(name)}\nupstream = {_toml(text)}\n"
+    # The recipients were named for this very repository.
+    return table + "private = false    # true: no pages, no default recipients\n" * bool(url.secret)
 
 
 @click.command()

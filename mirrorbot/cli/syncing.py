@@ -33,6 +33,9 @@ def sync(names: tuple[str, ...], dry_run: bool, config_file: str | None) -> None
     with _progress_bar() as advance:
         report = once.sync(config, names, dry_run=dry_run, on_progress=advance)
     if dry_run:
+        for result in report.repos:
+            if result.first_sync and not result.previews:
+                click.echo(f"{result.name}: its first sync would send no mail", err=True)
         print_mbox(mail.data for result in report.repos for mail in result.previews)
     else:
         # A run with no news prints nothing, so that cron sends nothing.

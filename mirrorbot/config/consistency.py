@@ -39,7 +39,8 @@ def check_whole(reader: TableReader, config: Config) -> None:
 
 def _check_privacy(reader: TableReader, config: Config, repo: Repo, where: str) -> None:
     credential = credential_for(config.credentials, repo.upstream)
-    if repo.private is not None or not credential or not credential.logs_in:
+    logs_in = repo.upstream.secret or (credential and credential.logs_in)
+    if repo.private is not None or not logs_in:
         return
     publishers = {
         "the default recipients": repo.to and repo.to == config.defaults.to,

@@ -112,12 +112,6 @@ class Repo(RepoSettings, frozen=True, kw_only=True):
         return [url.for_repo(self.name) for url in self.push_to]
 
     @property
-    def is_public(self) -> bool:
-        """Where it is not stated, a token in the URL is taken for a sign that it is not."""
-        has_token = self.upstream.scheme != "ssh" and bool(self.upstream.username)
-        return not (has_token if self.private is None else self.private)
-
-    @property
     def shown_url(self) -> str:
         return redact((self.public_url or self.upstream.clean).replace("{repo}", self.name))
 

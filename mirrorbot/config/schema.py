@@ -47,7 +47,7 @@ class Config(Table, frozen=True, kw_only=True):
         return self.data_dir / "mirrors" / f"{name}.git"
 
     def page_of(self, repo: Repo) -> str | None:
-        if self.http and self.http.pages and self.http.base_url and repo.is_public:
+        if self.http and self.http.pages and self.http.base_url and not repo.private:
             return f"{self.http.base_url.rstrip('/')}/repos/{quote(repo.name)}"
         return None
 

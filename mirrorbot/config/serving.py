@@ -15,7 +15,7 @@ from mirrorbot.config.values import (
 
 
 class DaemonSettings(Table, frozen=True, kw_only=True):
-    connections_per_host: Annotated[int, Meta(ge=1)] = 4
+    connections_per_host: Annotated[int, Meta(ge=1)] = 6
     log_format: Literal["text", "json"] = "text"
 
 

@@ -74,6 +74,13 @@ class Dispatcher(Generic[T]):
             if lane not in self._running:
                 del self._lanes[lane.key]
 
+    def forgive(self) -> list[T]:
+        """End every back-off, and return the work that had one."""
+        failing = [lane for lane in self._lanes.values() if lane.failures]
+        for lane in failing:
+            lane.failures, lane.not_before = 1, 0
+        return [lane.work for lane in failing]
+
     def take(self) -> Lane[T] | None:
         """The next lane that may start, which counts as running from now on."""
         by_host = Counter(host for _, host in self._running.values())
@@ -114,9 +121,9 @@ class Dispatcher(Generic[T]):
         if host is None:  # not a server
             return True
         failing = sum(each == (Priority.FAILING, host) for each in self._running.values())
-        return busy < self.per_host and (
-            priority != Priority.FAILING or failing < max(self.per_host // 2, 1)
-        )
+        if priority == Priority.FAILING and failing >= max(self.per_host // 2, 1):
+            return False
+        return busy < (self.per_host if priority == Priority.WEBHOOK else max(self.per_host - 1, 1))
 
     def _join_queue(self, lane: Lane[T]) -> None:
         if lane.wanted is not None and lane not in self._running:

@@ -49,7 +49,7 @@ class _State(Collector):
             labels=["repo"],
         )
         for repo in self.config.repos:
-            if repo.is_public:
+            if not repo.private:
                 record = records.get(repo.name)
                 success.add_metric([repo.name], (record and record.last_success) or 0)
         yield success

@@ -10,8 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from mirrorbot.config import Config
 from mirrorbot.errors import UsageError
-from mirrorbot.forges.base import Notification
-from mirrorbot.web.hooks import LARGEST_BODY, handle_hook
+from mirrorbot.web.hooks import LARGEST_BODY, Receiver, handle_hook
 from mirrorbot.web.site import Site
 
 _OURS = re.compile(r"/(?:healthz|metrics|(?:hooks|repos|static)/.*)?")
@@ -20,7 +19,8 @@ _OURS = re.compile(r"/(?:healthz|metrics|(?:hooks|repos|static)/.*)?")
 class Served(Protocol):
     config: Config
 
-    async def receive(self, key: str, notification: Notification) -> str: ...
+    @property
+    def receive(self) -> Receiver: ...
 
     async def metrics(self) -> bytes: ...
 

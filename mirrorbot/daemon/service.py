@@ -17,15 +17,14 @@ from mirrorbot.daemon import server, systemd
 from mirrorbot.daemon.dispatch import Priority
 from mirrorbot.daemon.metrics import Metrics
 from mirrorbot.daemon.postman import Postman
+from mirrorbot.daemon.reception import Reception
 from mirrorbot.daemon.runner import Runner
 from mirrorbot.daemon.threads import DatabaseThread, in_background
 from mirrorbot.daemon.timetable import Timetable
 from mirrorbot.errors import ConfigError, MirrorbotError
-from mirrorbot.forges.base import Notification
 from mirrorbot.logs import log_to_stderr
 from mirrorbot.pipeline import alerts, discovery, identity, jobs, maintenance
-from mirrorbot.pipeline.check import check_secrets
-from mirrorbot.pipeline.intake import Intake
+from mirrorbot.pipeline.check import check_files
 from mirrorbot.pipeline.once import follow_ups
 from mirrorbot.pipeline.results import RepoResult
 from mirrorbot.pipeline.workers import Task
@@ -36,24 +35,24 @@ log = logging.getLogger(__name__)
 
 DRAIN_TIME = 20  # for running syncs, and as long again for the outbox
 _CHORES_EVERY = 60
-_LOOK_FOR_UNKNOWN_EVERY = 60
 
 
 class Daemon:
     def __init__(self, file: Path, config: Config) -> None:
         self.config = config
         self._file = file
-        self._writer = DatabaseThread(config.data_dir)  # for webhooks, which must be quick
         self._clerk = DatabaseThread(config.data_dir)
-        self._intake = Intake(config)
         self._metrics = Metrics()
         self._postman = Postman(config)
         self._runner = Runner(config, self._on_done)
+        self._reception = Reception(
+            config, self._runner, self._adopt, lambda: self._errand(self._look_again())
+        )
+        self.receive = self._reception.receive
         self._timetable = Timetable(self._poll)
         self._reconfiguring = asyncio.Lock()
         self._errands: set[asyncio.Task[None]] = set()
         self._troubled: set[str] = set()
-        self._next_look_for_unknown = 0.0
 
     async def run(self) -> None:
         stopping, loop = asyncio.Event(), asyncio.get_running_loop()
@@ -98,7 +97,7 @@ class Daemon:
 
     def _put_in_force(self, config: Config) -> None:
         self.config = self._postman.config = config
-        self._intake = Intake(config)
+        self._reception.configure(config)
         self._runner.configure(config)
         log_to_stderr(logging.INFO, as_json=config.daemon.log_format == "json")
 
@@ -106,7 +105,7 @@ class Daemon:
         before = self.config
         try:
             config = await asyncio.to_thread(load_config, self._file)
-            check_secrets(config)
+            await asyncio.to_thread(check_files, config)
             fixed = [
                 (each.data_dir, each.workers, each.http and each.http.listen)
                 for each in (before, config)
@@ -120,6 +119,8 @@ class Daemon:
             return
         self._schedule_chores()
         self._postman.wake()
+        for task in self._runner.dispatcher.forgive():
+            self._runner.request(task, Priority.POLL)
         log.info(
             "reloaded, with %d repositories", len(self.config.repos), extra={"event": "reloaded"}
         )
@@ -147,6 +148,7 @@ class Daemon:
     async def _discover(self, source: Discover) -> None:
         await in_background(partial(discovery.refresh, self.config, source))
         await self._adopt()
+        await self._reception.retry_unmatched()
 
     async def _chores(self) -> None:
         def work(db: Database) -> list[Task]:
@@ -181,19 +183,8 @@ class Daemon:
             only_this = structs.replace(self.config, repos=(task.repo,))
             await self._clerk.run(lambda db: alerts.queue_due(only_this, db, time.time()))
 
-    async def receive(self, key: str, notification: Notification) -> str:
-        intake, now = self._intake, time.time()
-        if not (matched := intake.repos_for(notification.urls)):
-            if now >= self._next_look_for_unknown:  # it may have been created just now
-                self._next_look_for_unknown = now + _LOOK_FOR_UNKNOWN_EVERY
-                for source in self.config.discover:
-                    self._errand(self._discover(source))
-            return "no mirror has this upstream"
-        if not await self._writer.run(lambda db: intake.store(db, key, notification, matched, now)):
-            return "recorded before"
-        for repo in matched:
-            self._runner.sync(repo.name, Priority.WEBHOOK)
-        return "recorded"
+    async def _look_again(self) -> None:
+        await asyncio.gather(*(self._discover(source) for source in self.config.discover))
 
     async def metrics(self) -> bytes:
         dispatcher = self._runner.dispatcher

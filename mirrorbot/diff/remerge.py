@@ -42,7 +42,7 @@ class Remerger:
     def _objects(self) -> Objects:
         # libgit2 stores each file that it merges. These go to the folder, not the repository.
         objects = Objects(Path(self._original.repository.path))
-        objects.repository.odb.add_backend(pygit2.OdbBackendLoose(self._folder, 0, False), 1000)
+        objects.repository.odb.add_backend(pygit2.OdbBackendLoose(self._folder, 1, False), 1000)
         return objects
 
     @property

@@ -24,6 +24,7 @@ class Notification:
 
     urls: tuple[str | None, ...]  # only ever compared with configured upstreams
     event: RefUpdate | PullRequestEvent | RunEvent | None = None
+    private: bool = False
 
 
 class Forge(Protocol):

@@ -45,6 +45,7 @@ class Repository(Struct):
     ssh_url: str | None = None
     git_url: str | None = None
     html_url: str | None = None
+    private: bool = False
 
     @property
     def urls(self) -> tuple[str | None, ...]:
@@ -179,7 +180,7 @@ class GitHub:
             case "push":
                 push = json.decode(body, type=Push)
                 update = pushed(push.ref, push.before, push.after, self.pusher(push))
-                return Notification(push.repository.urls, update)
+                return Notification(push.repository.urls, update, push.repository.private)
             case "pull_request" | "pull_request_sync":
                 request = json.decode(body, type=_PullRequestPayload)
                 return about(request.repository.urls, request.event())

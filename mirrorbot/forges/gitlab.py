@@ -19,6 +19,7 @@ from mirrorbot.forges.base import (
 )
 from mirrorbot.model import ListedRepo, Outcome, PullRequestAction, PullRequestEvent, RunEvent
 
+_PUBLIC = 20
 _ACTIONS: dict[str, PullRequestAction] = {
     "open": "opened",
     "reopen": "reopened",
@@ -33,6 +34,7 @@ class _Project(Struct):
     git_http_url: str | None = None
     git_ssh_url: str | None = None
     web_url: str | None = None
+    visibility_level: int = _PUBLIC
 
     @property
     def urls(self) -> tuple[str | None, ...]:
@@ -160,9 +162,11 @@ class GitLab:
         match kind.object_kind or kind.event_name:
             case "push" | "tag_push":
                 push = json.decode(body, type=_Push)
-                pusher = push.user_username or push.user_name
+                update = pushed(
+                    push.ref, push.before, push.after, push.user_username or push.user_name
+                )
                 return Notification(
-                    push.project.urls, pushed(push.ref, push.before, push.after, pusher)
+                    push.project.urls, update, push.project.visibility_level < _PUBLIC
                 )
             case "merge_request":
                 request = json.decode(body, type=_MergeRequestPayload)

@@ -36,11 +36,10 @@ def hold_protected(
     holds = []
     for ref, tip in current.items() if protect else ():
         new = target.get(ref)
-        if (
-            new == tip
-            or not is_protected(ref)
-            or not loses_history(graph, RefUpdate(ref, tip, new))
-        ):
+        if new == tip or not is_protected(ref):
+            continue
+        # An old tip that is gone, with the mirror, is none of the new one's ancestors either.
+        if tip in graph.objects and not loses_history(graph, RefUpdate(ref, tip, new)):
             continue
         old = earlier.get(ref)
         if not old or not _follows(graph, old, new):

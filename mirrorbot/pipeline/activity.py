@@ -44,6 +44,8 @@ class ActivityMailer:
         with transaction(self._db, durable=True):
             activity.remove(self._db, row_id)
             if isinstance(event, PullRequestEvent):
+                if not activity.is_new_step(self._db, self._id, event):
+                    return 0
                 draft = pull_request_draft(self._repo, event, changes)
                 takers = self._takers("pull-requests", event.branch, changes)
                 return self._queue(draft, takers, f"pull request {event.number}", anew=False)

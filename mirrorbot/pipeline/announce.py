@@ -52,7 +52,7 @@ class Announcer:
             self.graph, self.repo, refs, self.scratch, careful=self.minimal
         ) as presenter:
             selector = Selector(
-                self.graph, known, pushes, presenter.paths_of, presenter.is_clean_merge
+                self.graph, known, pushes, head, presenter.paths_of, presenter.is_clean_merge
             )
             drafts = Drafts(presenter, self.config.page_of(self.repo))
             for audience in readers:

@@ -27,7 +27,7 @@ from mirrorbot.pipeline.workers import Task, run_all
 from mirrorbot.routing.rules import audiences, own_rule
 
 
-def check_secrets(config: Config) -> None:
+def _check_secrets(config: Config) -> None:
     """Raises ConfigError if a secret, key or certificate that the config names is unusable."""
     for hook in config.webhooks:
         hook.secret()
@@ -45,7 +45,7 @@ def check_secrets(config: Config) -> None:
 
 def check_files(config: Config) -> list[str]:
     """Raises ConfigError for what is wrong, and returns what is only doubtful."""
-    check_secrets(config)
+    _check_secrets(config)
     if any(repo.lfs for repo in config.repos) and not shutil.which("git-lfs"):
         raise ConfigError("lfs = true needs the git-lfs program; install it")
     doubts = [

@@ -28,7 +28,9 @@ def explain(
         selector = None
         if revisions:
             push, known = range_push(graph, ref, revisions)
-            selector = Selector(graph, known, [push], presenter.paths_of, presenter.is_clean_merge)
+            selector = Selector(
+                graph, known, [push], objects.head(), presenter.paths_of, presenter.is_clean_merge
+            )
 
         def outcome(audience: Audience) -> str | None:
             taking = [route for route in audience.routes if not refusal(route, event, ref)]

@@ -67,12 +67,13 @@ def maintain(
     if checking:  # it only reads, so syncs go on meanwhile
         repos.update(db, record.id, next_check=now + CHECK_EVERY)
         damage = upkeep.find_damage(mirror)
-    with changing(config, db, repo.name):
-        if checking and damage:  # perhaps it only saw a sync half way
-            damage = upkeep.find_damage(mirror)
+        if damage:  # perhaps it only saw a sync half way
+            with lock(config.data_dir, repo_lock(repo.name)):
+                damage = upkeep.find_damage(mirror)
         repos.update(db, record.id, damage=damage and printable(damage))
-        if damage:  # repacking could destroy what can still be saved
-            return 0, damage
+    if damage:  # repacking could destroy what can still be saved
+        return 0, damage
+    with changing(config, db, repo.name):
         expired = [k for k in kept_tips(mirror.open().refs()) if k.time + repo.keep_for <= now]
         forget(mirror, expired)
         # Expired objects wait for the weekly run, since pruning rewrites the whole repository.

@@ -8,6 +8,7 @@ from pathlib import Path
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Repo
 from mirrorbot.config.repos import DiscoveredRepo
+from mirrorbot.errors import ConfigError
 from mirrorbot.mirror import guards
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.plan import plan, selected, unusable_names
@@ -43,10 +44,12 @@ def propose(
 ) -> Proposal:
     """`known` are the ledger's refs, and `current` the mirror's."""
     target = selected(upstream.listing.refs, repo.refs)
+    if known and not target and known_patterns != repo.refs:
+        raise ConfigError("refs matches nothing upstream, and would empty the mirror; correct it")
     unusable = unusable_names(target, current)
     for ref in unusable:
         del target[ref]
-    followed = known if current is known else known | current
+    followed = known if current is known else current | known
     if known_patterns != repo.refs:
         followed = selected(followed, repo.refs)
     if holds := guards.hold_everything(followed, target, earlier):
@@ -54,6 +57,8 @@ def propose(
     packs = upstream.fetch(target, current)
     graph = Graph(upstream.objects)
     holds = guards.hold_protected(graph, repo.protect, followed, target, earlier)
+    if any(hold.old not in upstream.objects for hold in holds):
+        return Proposal(None, holds)  # a lost mirror cannot be rebuilt around a held ref
     batch = plan(
         graph,
         target=replace(upstream.listing, refs=guards.without(holds, target)),
@@ -69,4 +74,6 @@ def propose(
             batch, announced=first, silent=tuple(u for u in batch.silent if u not in first)
         )
     warnings = [f"not mirrored, as git cannot store its name: {ref[:200]}" for ref in unusable]
+    if upstream.listing.refs and not target:
+        warnings.append("refs matches nothing that upstream has")
     return Proposal(batch, holds, packs, warnings)

@@ -17,7 +17,8 @@ from mirrorbot.store import digests, outbox, repos
 from mirrorbot.store.database import Database, erase_free_space, opened, transaction
 from mirrorbot.store.ledger import Ledger
 
-_SHOWN = re.compile(rb"(?m)^X-Git-(?:Rev|Newrev): ([0-9a-f]{40})$")
+# The commit that a mail shows, or the tag whose message it has.
+_SHOWN = re.compile(rb"(?m)^X-Git-(?:Rev|Reftype: annotated tag\n.*\nX-Git-Newrev): (\w{40})$")
 _ROW = re.compile(rb"(?m)^( {1,8}(?:from|at|was|new|add|discard|omit) ([0-9a-f]{4,40}) ).*")
 
 
@@ -46,13 +47,14 @@ def drop_kept(config: Config, name: str, wanted: tuple[str, ...]) -> Purged:
         )
         names = {kept.ref for kept in doomed}
         staying = {tip for ref, tip in refs.items() if ref not in names}
-        tips = {kept.tip for kept in doomed}
+        tips = {*asked.values(), *(kept.tip for kept in doomed)}
         commits = graph.only_in(graph.commits_of(tips), graph.commits_of(staying))
         gone = commits | {tip for tip in tips - staying if graph.peel(tip) != tip}
         # The refs go last, so that the command can be run again after a crash.
         mails = _purge_mail(db, record.id, gone) if record else 0
         erase_free_space(db)
         if (mirror.path / "lfs").exists():
+            tips = {tip for tip in tips if tip in graph.objects}
             needed = lfs.pointers(graph.objects, staying, [])
             for lfs_id in lfs.pointers(graph.objects, tips, staying).keys() - needed.keys():
                 lfs.stored_at(mirror, lfs_id).unlink(missing_ok=True)
@@ -65,7 +67,9 @@ def drop_kept(config: Config, name: str, wanted: tuple[str, ...]) -> Purged:
 def _target(graph: Graph, refs: Refs, wanted: str) -> str:
     if wanted.startswith(KEPT) and wanted in refs:
         return refs[wanted]
-    if re.fullmatch("[0-9a-f]{4,40}", wanted) and (found := resolve(graph.objects, wanted)):
+    if re.fullmatch("[0-9a-f]{40}", wanted):  # it may be pruned already, with its mail still stored
+        return wanted
+    if re.fullmatch("[0-9a-f]{4,39}", wanted) and (found := resolve(graph.objects, wanted)):
         return found
     raise UsageError(f"{wanted} is neither a kept ref nor a commit id; see `mirrorbot kept list`")
 
@@ -79,8 +83,15 @@ def _holding(graph: Graph, refs: Refs, wanted: str, target: str) -> list[KeptTip
             tip and graph.peel(target) == target and graph.is_ancestor(target, tip)
         )
 
-    if not (found := list(filter(holds, kept_tips(refs)))):
-        raise UsageError(f"no kept tip has {wanted}; remove it upstream and sync first")
+    found = list(filter(holds, kept_tips(refs)))
+    commit = graph.commits_of([target])
+    is_live = target in refs.values() or (
+        commit and not graph.only_in(commit, graph.commits_of(refs.values()))
+    )
+    if not found and is_live:
+        raise UsageError(f"{wanted} is still on a branch or tag; remove it upstream and sync first")
+    if not found and graph.objects.type_of(target) in ("blob", "tree"):
+        raise UsageError(f"{wanted} is no commit; name the commit that added it")
     return found
 
 

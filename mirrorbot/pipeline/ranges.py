@@ -33,6 +33,7 @@ from mirrorbot.pipeline.announce import Announcer, rendered, rules_for
 from mirrorbot.routing.rules import Rule, audiences, own_rule
 from mirrorbot.store import outbox, repos
 from mirrorbot.store.database import opened
+from mirrorbot.store.ledger import Ledger
 from mirrorbot.urls import parse_url
 
 log = logging.getLogger(__name__)
@@ -149,5 +150,8 @@ def resend(
     push, known = range_push(graph, full_name(graph.objects, ref), revisions)
     mails = range_mails(Announcer(config, repo, graph), rules, push, known)
     with opened(config.data_dir) as db, rendered(mails, config.data_dir) as finished:
-        record = repos.find(db, name)
-        return outbox.add(db, record.id if record else None, finished, time.time())
+        record, full = repos.find(db, name), push.update.ref
+        ledger = Ledger(db, record.id if record else 0)
+        if not ledger.tip(full) and not ledger.former_tips(full):
+            raise UsageError(f"{name} has never had {full}")
+        return outbox.add(db, ledger.repo_id, finished, time.time())

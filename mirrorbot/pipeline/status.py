@@ -115,7 +115,7 @@ def repo_status(
         _downstream(url.clean, pushes.get((record.id, url.clean)) or DownstreamRecord())
         for url in repo.downstreams
     ]
-    own_error = record.error or explain_damage(config, record)
+    own_error = explain_damage(config, record) or record.error
     errors = [own_error, explain_holds(repo.name, held), *(target.error for target in targets)]
     error = next(filter(None, errors), None)
     warnings = [record.warning] if record.warning else []

@@ -8,6 +8,7 @@ from mirrorbot.diff.trees import FILE, find_entry
 from mirrorbot.globs import is_cheap_pattern, path_matcher
 from mirrorbot.model import AsfSettings
 from mirrorbot.objects import Objects
+from mirrorbot.text import one_line
 
 LARGEST_FILE = 100_000
 MOST_ENTRIES = 200
@@ -33,8 +34,8 @@ def read(objects: Objects, commit: str | None, earlier: AsfSettings) -> AsfSetti
             if len(entries) > MOST_ENTRIES:
                 raise ValueError(f"it names over {MOST_ENTRIES} recipients")
         return AsfSettings(entry.id, tuple(entries))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        return AsfSettings(entry.id, earlier.entries, " ".join(str(error).split())[:300])
+    except Exception as error:  # the parser raises many kinds, and none may block the mail
+        return AsfSettings(entry.id, earlier.entries, one_line(" ".join(str(error).split()), 300))
 
 
 def _mapping(value: object, what: str) -> dict[str, object]:
@@ -47,8 +48,10 @@ def _entries(document: object) -> Iterator[tuple[str, str, str]]:
     settings = _mapping(_mapping(document, "the file").get("notifications"), "notifications")
     wanted = [(key, "", settings.get(key)) for key in _EVENTS]
     for pattern, value in _mapping(settings.get("commits_by_path"), "commits_by_path").items():
-        if not pattern.strip() or not is_cheap_pattern(pattern):
-            raise ValueError(f"the pattern {pattern[:50]!r} is empty, too long or too complex")
+        if not pattern.strip() or not pattern.isprintable() or not is_cheap_pattern(pattern):
+            raise ValueError(
+                f"the pattern {pattern[:50]!r} is empty, unprintable, too long or too complex"
+            )
         path_matcher((pattern,))
         wanted.append(("commits", pattern, value))
     for key, pattern, value in wanted:

@@ -48,12 +48,14 @@ class Selector:
         graph: Graph,
         known: Refs,
         pushes: Sequence[Push],
+        default_branch: str | None,
         paths_of: Callable[[str], frozenset[str]],
         is_clean_merge: Callable[[str], bool],
     ) -> None:
         """`pushes` are as one who follows everything sees them, and `known` the refs before."""
         self._graph = graph
         self._known = known
+        self._default_branch = default_branch
         self._pushes = pushes
         self._paths_of = cache(paths_of)
         self._is_clean_merge = cache(is_clean_merge)
@@ -84,9 +86,8 @@ class Selector:
         known = {ref: tip for ref, tip in self._known.items() if follows(route, ref)}
         updates = [push.update for push in self._pushes if follows(route, push.update.ref)]
         described: dict[RefUpdate, list[Push]] = {}
-        default = updates[0].ref if updates else None  # keeps the order that they have
-        for own in describe(self._graph, known, updates, default):
-            described.setdefault(own.update, []).append(own)
+        for own in describe(self._graph, known, updates, self._default_branch):
+            described.setdefault(own.update, []).append(self._without_old_history(own))
         views = []
         for push in self._pushes:
             # What was dropped is told as it stands in the whole repository.
@@ -95,6 +96,16 @@ class Selector:
                 rows += [r for r in described[push.update].pop(0).rows if r[0] in ("new", "add")]
             views.append(replace(push, rows=tuple(rows)))
         return views
+
+    def _without_old_history(self, push: Push) -> Push:
+        """A branch cut from the default branch is news; the history that it starts from is not."""
+        if push.update.old or not push.new_commits:
+            return push
+        start = self._graph.commits_of([self._known.get(self._default_branch or "")])
+        own = self._graph.only_in(self._graph.commits_of([push.update.new]), start)
+        return replace(
+            push, rows=tuple(row for row in push.rows if row[0] != "new" or row[1] in own)
+        )
 
     def _unheard_by(self, route: Route) -> set[str]:
         graph = self._graph

@@ -45,6 +45,16 @@ def start_thread(db: Database, repo_id: int, topic: str, message_id: str) -> Non
     db.execute("INSERT OR REPLACE INTO thread VALUES (?, ?, ?)", [repo_id, topic, message_id])
 
 
+def is_new_step(db: Database, repo_id: int, event: PullRequestEvent) -> bool:
+    """A repository's hook and its organisation's both report each step."""
+    changed = db.execute(
+        "INSERT INTO pull_request VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
+        " SET step = excluded.step WHERE step != excluded.step",
+        [repo_id, event.number, f"{event.action} {event.head}"],
+    )
+    return bool(changed.rowcount)
+
+
 def run_state(db: Database, repo_id: int, topic: str) -> RunState:
     query = "SELECT number, attempt, failing FROM run WHERE repo_id = ? AND topic = ?"
     return RunState(*db.execute(query, [repo_id, topic]).fetchone() or ())

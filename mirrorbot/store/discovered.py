@@ -1,6 +1,6 @@
 """What each `[[discover]]` table's forge last listed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import json
 
@@ -28,6 +28,18 @@ def listed(db: Database, key: str) -> list[tuple[ListedRepo, bool]]:
     """Each repository, and whether it was created after discovery began."""
     rows = db.execute("SELECT repo, is_new FROM discovered WHERE source = ? ORDER BY id", [key])
     return [(json.decode(repo, type=ListedRepo), bool(is_new)) for repo, is_new in rows]
+
+
+def mark_private(db: Database, origin: str) -> None:
+    """For when a webhook says so before the next listing does."""
+    api, _, forge_id = origin.rpartition("#")
+    rows = db.execute("SELECT source, repo FROM discovered WHERE id = ?", [forge_id]).fetchall()
+    for key, stored in rows:
+        if key.startswith(f"{api} "):
+            repo = json.encode(replace(json.decode(stored, type=ListedRepo), private=True))
+            db.execute(
+                "UPDATE discovered SET repo = ? WHERE source = ? AND id = ?", [repo, key, forge_id]
+            )
 
 
 def save(

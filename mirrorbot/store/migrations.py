@@ -166,6 +166,12 @@ MIGRATIONS = (
         message_id TEXT NOT NULL,
         PRIMARY KEY (repo_id, topic)
     ) WITHOUT ROWID;
+    CREATE TABLE pull_request (
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        number INTEGER NOT NULL,
+        step TEXT NOT NULL,     -- the last one mailed
+        PRIMARY KEY (repo_id, number)
+    ) WITHOUT ROWID;
     CREATE TABLE run (          -- the latest CI run of each workflow and branch
         repo_id INTEGER NOT NULL REFERENCES repo,
         topic TEXT NOT NULL,

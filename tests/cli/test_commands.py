@@ -134,6 +134,9 @@ def test_resend_has_no_cap(bot, upstream, mailed):
         "4 mails"
         in bot.run("resend", "project", upstream.base, "main", "--to", "me@example.org").out
     )
+    assert (
+        "never had" in bot.run("resend", "project", "main~", "main", "--ref", "mian", status=2).err
+    )
     mails = mailed()
     assert [mail["X-Git-Rev"] for mail in mails] == [None, *commits]
     assert {mail.recipients[0] for mail in mails} == {"me@example.org"}

@@ -93,6 +93,7 @@ def test_recipients_in_any_spelling(load, text):
         (REPO + 'cron = "@daily"\ninterval = 5', "both set"),
         (REPO + '[http]\n[[webhook]]\nname = "a"\nforge = "gitea"', "needs a secret"),
         ('[defaults]\npush_to = "git@h:x"\n' + REPO, "put {repo} in the URL"),
+        (REPO.replace("//", "//u:hunter2@") + "[http]\npages = true", "the pages could publish it"),
         ("", "nothing to mirror"),
     ],
 )
@@ -124,3 +125,8 @@ def test_name_cannot_leave_its_folder(load, name):
 )
 def test_globs(patterns, matching):
     assert list(filter(matcher(tuple(patterns)), ["a", "ab", "a/b", "a/.c", "a/b/c"])) == matching
+
+
+def test_plain_user_name_in_a_url_is_no_secret(load):
+    (repo,) = load('[[repo]]\nupstream = "https://acme@example.org/acme/acme-web.git"').repos
+    assert repo.shown_url == "https://example.org/acme/acme-web.git"

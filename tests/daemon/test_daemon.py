@@ -161,7 +161,7 @@ def test_hanging_upstreams_starve_nobody_and_staleness_is_mailed_once(
     late = make_repo("late")
     late.path.rename(away := late.path.with_name("away"))
     bot.tables["mail"]["admin"] = "infra@example.org"
-    bot.tables["daemon"]["connections_per_host"] = 2
+    bot.tables["daemon"]["connections_per_host"] = 3
     bot.tables["defaults"] = {"interval": "0.1s"}
     with silent_server() as server:
         bot.tables["repo"] += [

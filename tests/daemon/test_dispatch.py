@@ -36,10 +36,13 @@ def test_webhooks_go_first_and_have_a_worker_kept_free():
 
 
 def test_connections_to_one_host_are_limited():
-    dispatcher = Dispatcher(9, 2)
+    dispatcher = Dispatcher(9, 3)
     for name in ("a1", "a2", "a3", "b1"):
         ask(dispatcher, name, host=name[0])
     assert set(start_all(dispatcher)) == {"a1", "a2", "b1"}
+    for name in ("a4", "a5"):
+        ask(dispatcher, name, Priority.WEBHOOK, "a")
+    assert set(start_all(dispatcher)) == {"a4"}
 
 
 def test_failures_back_off_up_to_an_hour_but_yield_to_a_webhook():
@@ -51,6 +54,9 @@ def test_failures_back_off_up_to_an_hour_but_yield_to_a_webhook():
             dispatcher.finish(lane, failed=True, interval=300, now=now + 1)
     assert runs == [0, 1, 3, 7, 15, 28, 41, 54]
     ask(dispatcher, "a", Priority.WEBHOOK, now=20_000)
+    dispatcher.finish(dispatcher.take(), failed=True, interval=300, now=20_000)
+    assert dispatcher.forgive() == ["a"]
+    ask(dispatcher, "a", now=20_001)
     assert dispatcher.take()
 
 

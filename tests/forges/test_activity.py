@@ -79,7 +79,7 @@ def test_pull_request_thread(upstream, mailed, hear, forge):
     hear(forge, "pull_request", pull_request(forge, "edit", "1" * 40))
     (opened,) = mailed()
     head = upstream.commit(files={"new": "n\n"}, branch="topic", parents=[upstream.base])
-    for step in ("push", "close"):
+    for step in ("push", "push", "close"):
         hear(forge, "pull_request", pull_request(forge, step, head))
     replies = mailed()
     merge = upstream.commit(files={"new": "n\n"}, parents=[upstream.base, head])

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from tests.support.bot import LIST
+from tests.support.daemon import push_body
 from tests.support.http import Handler, serving
 
 PATHS = {"github": "/api/v3/orgs/org/repos", "gitlab": "/api/v4/groups/org/projects"}
@@ -158,3 +159,19 @@ def test_listing_cannot_name_a_local_path_or_leave_the_data_folder(new_bot, upst
     forge.add("escape", full_name="org/../../escape")
     assert new_bot.sync().err.count("is not mirrored") == 2
     assert names(new_bot) == []
+
+
+def test_daemon_hears_of_a_new_repository_and_of_one_that_turned_private(daemon, smtp, forge):
+    known = forge.add("known")
+    daemon.start()
+    daemon.wait_for_log("synced")
+    fresh = forge.add("fresh", created=datetime.now(UTC).isoformat())
+    daemon.report(fresh, None, fresh.refs()["refs/heads/main"], "ann")
+    assert "\nann pushed a change to branch main" in smtp.wait(2)[0].body
+    push = json.loads(
+        push_body("github", known.url, known.git("rev-parse", "main"), known.commit(), "a")
+    )
+    push["repository"]["private"] = True
+    assert daemon.post("github", push) == 202
+    assert daemon.stop() == 0
+    assert (smtp.take(), names(daemon.bot)) == ([], ["org/fresh"])

@@ -198,3 +198,50 @@ def test_kept_drop_destroys_the_objects_and_the_mail(bot, upstream, smtp, mailed
     summary, commit, deletion = mailed()
     assert f" discard {leak[:7]}  (purged)\n" in summary.body
     assert (commit["X-Git-Rev"], deletion["X-Git-Refname"]) == (clean, "refs/heads/twin")
+
+
+def test_losing_the_mirror_lifts_no_hold(bot, upstream, make_repo, protected):
+    copy = make_repo("copy")
+    bot.repo["push_to"] = copy.url
+    upstream.commit(parents=[upstream.base])
+    upstream.set("refs/tags/rel/1", None)
+    bot.sync(status=1)
+    shutil.rmtree(bot.mirror().path)
+    bot.sync(status=1)
+    assert (bot.repo_status()["state"], copy.refs()) == ("held", protected)
+    bot.run("accept", "project")
+    assert bot.mirror().refs() == copy.refs() == upstream.refs()
+
+
+def test_push_into_the_mirror_of_a_protected_ref_is_no_news(bot, upstream, mailed, protected):
+    stray = bot.mirror().commit()
+    assert mailed() == []
+    assert bot.mirror().refs() == protected
+    assert list(bot.mirror().refs("refs/mirrorbot").values()) == [stray]
+
+
+def test_typo_in_refs_empties_nothing_and_loses_no_mail(bot, upstream, mailed):
+    bot.repo["refs"] = "refs/head/**"
+    upstream.commit()
+    assert "refs matches nothing" in bot.sync(status=1).err
+    del bot.repo["refs"]
+    assert len(mailed()) == 1
+
+
+def test_kept_drop_spares_the_mail_of_surviving_commits_and_works_after_expiry(
+    bot, upstream, smtp, mailed
+):
+    smtp.stop()
+    good, leak = upstream.commits([("Good", None), ("Leak", {"key": "hunter2"})])
+    upstream.tag("v1", leak, "hunter2")
+    bot.sync(status=1)
+    upstream.set_many({"refs/heads/main": good, "refs/tags/v1": None})
+    bot.sync(status=1)
+    bot.run("kept", "drop", "project", bot.mirror().refs("refs/mirrorbot").popitem()[0], status=0)
+    bot.repo["keep_for"] = "0.001s"
+    bot.run("maintain")
+    bot.run("kept", "drop", "project", leak)
+    smtp.start()
+    mails = mailed()
+    assert [mail["X-Git-Rev"] for mail in mails] == [None, good, None, None]
+    assert b"hunter2" not in b"".join(mail.raw for mail in mails)

@@ -304,3 +304,13 @@ def test_notify_false_only_mirrors(bot, upstream, mailed):
     bot.repo["notify"] = True
     assert mailed() == []
     assert bot.mirror().refs() == upstream.refs()
+
+
+def test_mail_written_on_several_cores_is_whole_and_in_order(upstream, mailed):
+    commits = upstream.chain(60)
+    mails = mailed()
+    assert [mail["X-Git-Rev"] for mail in mails] == [None, *commits]
+    assert (
+        len({mail["Message-ID"] for mail in mails}) == len({mail["Date"] for mail in mails}) == 61
+    )
+    assert mails[20].shown_commit == upstream.show(commits[19])

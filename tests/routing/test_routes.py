@@ -180,9 +180,35 @@ def test_asf_yaml_names_recipients_within_the_allowed_domains(bot, asf):
 
 
 @pytest.mark.parametrize(
-    "broken", ["a: [", "notifications: text", "#" * 100_001, "[" * 9000], ids=range(4)
+    "broken",
+    [
+        "a: [",
+        "notifications: text",
+        "#" * 100_001,
+        "[" * 9000,
+        r'x: "\UFFFFFFFF"',
+        r'notifications: {commits_by_path: {"\ud83d": a@example.org}}',
+    ],
+    ids=range(6),
 )
 def test_broken_asf_yaml_keeps_the_last_good_settings(bot, asf, broken):
     asf("notifications: {commits: c@example.org}")
     assert asf(broken) == ["c@example.org"]
     assert "last good settings stay" in bot.repo_status()["warnings"][0]
+
+
+def test_branch_cut_from_main_brings_a_route_no_old_history(bot, upstream, mailed):
+    bot.tables["route"] = [{"to": DOCS, "branches": "release/*"}]
+    tip = upstream.chain(2)[-1]
+    mailed()
+    own = upstream.commit(branch="release/1", parents=[tip])
+    assert shown(mailed(), DOCS) == [None, own]
+
+
+def test_digest_leaves_out_a_repository_that_has_turned_private(bot, upstream, mailed):
+    bot.tables["route"] = [{"to": DOCS, "style": "digest", "digest_every": "5000w"}]
+    upstream.commit()
+    mailed()
+    bot.repo["private"] = True
+    bot.backdate("digest_item", "due", days=35_000)
+    assert mailed() == []

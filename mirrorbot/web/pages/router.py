@@ -25,7 +25,7 @@ _config: Config
 def public_part(config: Config) -> Config:
     """All that page workers are given, so that they cannot show a private repository."""
     public = sorted(
-        (repo for repo in config.repos if repo.is_public), key=lambda repo: repo.name.lower()
+        (repo for repo in config.repos if not repo.private), key=lambda repo: repo.name.lower()
     )
     return Config(data_dir=config.data_dir, http=config.http, repos=tuple(public))
 

@@ -1,0 +1,72 @@
+"""What becomes of a webhook once it is known to be authentic."""
+
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from mirrorbot.config import Config
+from mirrorbot.config.repos import DiscoveredRepo
+from mirrorbot.daemon.dispatch import Priority
+from mirrorbot.daemon.runner import Runner
+from mirrorbot.daemon.threads import DatabaseThread
+from mirrorbot.forges.base import Notification
+from mirrorbot.pipeline.intake import Intake
+from mirrorbot.store import discovered
+
+_LOOK_AGAIN_EVERY = 60
+_UNMATCHED_KEPT = 1000
+_UNMATCHED_FOR = 3600
+
+
+class Reception:
+    def __init__(
+        self,
+        config: Config,
+        runner: Runner,
+        adopt_listings: Callable[[], Awaitable[None]],
+        start_discovery: Callable[[], None],
+    ) -> None:
+        self._runner = runner
+        self._adopt_listings = adopt_listings
+        self._start_discovery = start_discovery
+        self._db = DatabaseThread(config.data_dir)  # its own, so that replies are quick
+        self._unmatched: deque[tuple[str, Notification, float]] = deque(maxlen=_UNMATCHED_KEPT)
+        self._next_look = 0.0
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self._intake = Intake(config)
+        self._discovers = bool(config.discover)
+
+    async def receive(self, key: str, notification: Notification) -> str:
+        now = time.time()
+        if outcome := await self._take(key, notification, now):
+            return outcome
+        if self._discovers:  # the repository may have been created or renamed just now
+            self._unmatched.append((key, notification, now))
+            if now >= self._next_look:
+                self._next_look = now + _LOOK_AGAIN_EVERY
+                self._start_discovery()
+        return "no mirror has this upstream"
+
+    async def retry_unmatched(self) -> None:
+        waiting = [each for each in self._unmatched if each[2] > time.time() - _UNMATCHED_FOR]
+        self._unmatched.clear()
+        self._unmatched.extend([each for each in waiting if not await self._take(*each)])
+
+    async def _take(self, key: str, notification: Notification, received: float) -> str | None:
+        intake = self._intake
+        if not (matched := intake.repos_for(notification.urls)):
+            return None
+        for repo in matched if notification.private else ():
+            if isinstance(repo, DiscoveredRepo) and not repo.private:
+                await self._db.run(partial(discovered.mark_private, origin=repo.origin))
+                await self._adopt_listings()
+        if not await self._db.run(
+            lambda db: intake.store(db, key, notification, matched, received)
+        ):
+            return "recorded before"
+        for repo in matched:
+            self._runner.sync(repo.name, Priority.WEBHOOK)
+        return "recorded"
