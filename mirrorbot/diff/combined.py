@@ -1,9 +1,11 @@
 """The hunks of a merge against all its parents at once, as `git show --cc` prints them."""
 
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby
+from itertools import accumulate
 
 from mirrorbot.diff.content import line_patch
 
@@ -17,47 +19,55 @@ Removed = tuple[bytes, int]
 
 
 @dataclass(slots=True)
-class _Place:
-    """A line of the merge, with what was removed just above it. The last place has no line."""
+class _Change:
+    """At a line of the merge, or past the last: whether it is new, and what went just above it."""
 
-    line: bytes | None
     added: int = 0  # a bit for each parent that lacks the line
     removed: list[Removed] = field(default_factory=list)
 
     def versions(self) -> set[int]:
         return {self.added, *(parents for _, parents in self.removed)} - {0}
 
+    def surplus(self, bit: int) -> int:
+        """How many lines more than the merge that parent has here."""
+        return sum(1 for _, parents in self.removed if parents & bit) - bool(self.added & bit)
+
+
+_Changes = dict[int, _Change]  # by the number of the line, from 0
+_UNCHANGED = _Change()
+
 
 def combined_hunks(parents: list[bytes], result: bytes) -> bytes:
-    places = [_Place(line) for line in (*_lines(result), None)]
+    changes: _Changes = defaultdict(_Change)
     for number, parent in enumerate(parents):
-        _compare(places, parent, result, 1 << number)
+        _compare(changes, parent, result, 1 << number)
+    changes = dict(sorted(changes.items()))
     everyone = (1 << len(parents)) - 1
-    changes = [
+    wanted = [
         position
-        for cluster in _clusters(places)
+        for cluster in _clusters(changes)
         # Where the merge just took one side's version, there is nothing to review.
-        if len(versions := set().union(*(places[p].versions() for p in cluster))) > 1
+        if len(versions := set().union(*(changes[p].versions() for p in cluster))) > 1
         or versions == {everyone}
         for position in cluster
     ]
-    return b"".join(_format(places, changes, len(parents))) if changes else b""
+    return b"".join(_format(_lines(result), changes, wanted, len(parents))) if wanted else b""
 
 
 def _lines(data: bytes) -> list[bytes]:
     return data.removesuffix(b"\n").split(b"\n") if data else []
 
 
-def _compare(places: list[_Place], parent: bytes, result: bytes, bit: int) -> None:
+def _compare(changes: _Changes, parent: bytes, result: bytes, bit: int) -> None:
     old_lines = _lines(parent)
     for found in _RANGES.finditer(line_patch(*_without_tail(parent, result), context=0).data):
         old_start, old_count, start, count = (int(number or 1) for number in found.groups())
         first = start - 1 if count else start
-        for place in places[first : first + count]:
-            place.added |= bit
+        for position in range(first, first + count):
+            changes[position].added |= bit
         if old_count:
             removed = old_lines[old_start - 1 : old_start - 1 + old_count]
-            places[first].removed = _align(places[first].removed, removed, bit)
+            changes[first].removed = _align(changes[first].removed, removed, bit)
 
 
 def _without_tail(old: bytes, new: bytes) -> tuple[bytes, bytes]:
@@ -102,57 +112,59 @@ def _align(known: list[Removed], lines: list[bytes], bit: int) -> list[Removed]:
     return merged[::-1]
 
 
-def _context_end(places: list[_Place], position: int) -> int:
+def _context_end(changes: _Changes, position: int) -> int:
     """A line that only has removals above it is unchanged, and so counts as context itself."""
-    return position + _CONTEXT + bool(places[position].added)
+    return position + _CONTEXT + bool(changes[position].added)
 
 
-def _clusters(places: list[_Place]) -> list[list[int]]:
-    """The changed places, in groups that lie within each other's context."""
+def _clusters(changes: _Changes) -> list[list[int]]:
+    """The changed positions, in groups that lie within each other's context."""
     clusters: list[list[int]] = []
-    for position, place in enumerate(places):
-        if place.added or place.removed:
-            if not clusters or position >= _context_end(places, clusters[-1][-1]):
-                clusters.append([])
-            clusters[-1].append(position)
+    for position in changes:
+        if not clusters or position >= _context_end(changes, clusters[-1][-1]):
+            clusters.append([])
+        clusters[-1].append(position)
     return clusters
 
 
-def _format(places: list[_Place], changes: list[int], parent_count: int) -> Iterator[bytes]:
-    bits = [1 << number for number in range(parent_count)]
-    shown: set[int] = set()
-    leading: set[int] = set()  # context above a hunk, whose own removals git does not print
-    reach = 0
-    for position in changes:
-        if position >= reach:
-            leading.update(set(range(max(position - _CONTEXT, 0), position)) - shown)
-        reach = _context_end(places, position)
-        shown.update(range(max(position - _CONTEXT, 0), min(reach, len(places))))
-    line_numbers = [
-        list(accumulate((_lines_in_parent(place, bit) for place in places), initial=1))
-        for bit in bits
+def _hunk_ranges(changes: _Changes, wanted: list[int], limit: int) -> tuple[list[range], set[int]]:
+    """And the context above each cluster, whose own removals git does not print."""
+    hunks: list[range] = []
+    leading: set[int] = set()
+    for position in wanted:
+        start, reach = max(position - _CONTEXT, 0), hunks[-1].stop if hunks else 0
+        leading.update(range(max(start, reach), position))
+        if hunks and start <= reach:
+            start = hunks.pop().start
+        hunks.append(range(start, min(_context_end(changes, position), limit)))
+    return hunks, leading
+
+
+def _format(
+    lines: list[bytes], changes: _Changes, wanted: list[int], parents: int
+) -> Iterator[bytes]:
+    bits, fence = [1 << number for number in range(parents)], b"@" * (parents + 1)
+    positions = list(changes)
+    surpluses = [
+        [*accumulate((c.surplus(bit) for c in changes.values()), initial=0)] for bit in bits
     ]
-    fence, heading = b"@" * (parent_count + 1), b""
-    for is_shown, group in groupby(range(len(places)), shown.__contains__):
-        run = list(group)
-        if not is_shown:
-            heading = _heading([places[position].line or b"" for position in run])
-            continue
-        start, end = run[0], run[-1] + 1
-        ranges = [b"-%d,%d" % (lines[start], lines[end] - lines[start]) for lines in line_numbers]
-        ranges.append(b"+%d,%d" % (start + 1, min(end, len(places) - 1) - start))
-        yield b"%s %s %s%s\n" % (fence, b" ".join(ranges), fence, heading)
-        for position in run:
-            place = places[position]
-            for line, parents in () if position in leading else place.removed:
-                yield _signs(b"-", parents, bits) + line + b"\n"
-            if place.line is not None:
-                yield _signs(b"+", place.added, bits) + place.line + b"\n"
-
-
-def _lines_in_parent(place: _Place, bit: int) -> int:
-    kept = place.line is not None and not place.added & bit
-    return kept + sum(1 for _, parents in place.removed if parents & bit) if place.removed else kept
+    hunks, leading = _hunk_ranges(changes, wanted, len(lines) + 1)
+    printed = 0
+    for hunk in hunks:
+        start, length = hunk.start + 1, min(hunk.stop, len(lines)) - hunk.start
+        before, through = bisect_left(positions, hunk.start), bisect_left(positions, hunk.stop)
+        ranges = [
+            b"-%d,%d" % (start + s[before], length + s[through] - s[before]) for s in surpluses
+        ]
+        heading = _heading(lines[printed : hunk.start])
+        yield b"%s %s +%d,%d %s%s\n" % (fence, b" ".join(ranges), start, length, fence, heading)
+        for position in hunk:
+            change = changes.get(position, _UNCHANGED)
+            for line, having in () if position in leading else change.removed:
+                yield _signs(b"-", having, bits) + line + b"\n"
+            if position < len(lines):
+                yield _signs(b"+", change.added, bits) + lines[position] + b"\n"
+        printed = hunk.stop
 
 
 def _signs(sign: bytes, parents: int, bits: list[int]) -> bytes:

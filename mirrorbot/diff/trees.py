@@ -1,6 +1,7 @@
 """Which paths differ between two trees."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from mirrorbot.model import ZERO_ID
@@ -35,13 +36,16 @@ def absent(path: bytes) -> Entry:
 
 def parse_entry(folder: bytes, raw: bytes) -> Entry:
     digits, _, name = raw[:-21].partition(b" ")
+    return Entry(folder + name, _mode(digits), raw[-20:].hex())
+
+
+@lru_cache(maxsize=32)
+def _mode(digits: bytes) -> int:
     mode = int(digits, 8)
     # Old trees hold modes like 100664, which git reads as one of the two that it knows.
     if mode & TYPE_BITS == FILE:
-        mode = 0o100755 if mode & 0o100 else 0o100644
-    elif (mode := mode & TYPE_BITS) not in (TREE, SYMLINK):
-        mode = SUBMODULE
-    return Entry(folder + name, mode, raw[-20:].hex())
+        return 0o100755 if mode & 0o100 else 0o100644
+    return mode & TYPE_BITS if mode & TYPE_BITS in (TREE, SYMLINK) else SUBMODULE
 
 
 def changed_pairs(objects: Objects, old_tree: str | None, new_tree: str | None) -> list[Pair]:

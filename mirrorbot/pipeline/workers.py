@@ -59,6 +59,13 @@ def start_worker() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _run_job(job: Callable[..., RepoResult], *arguments: object) -> RepoResult:
+    result = job(*arguments)
+    # Open repositories are in reference cycles, and hold packs open until those are collected.
+    gc.collect(2 if result.updates or result.error else 0)
+    return result
+
+
 class Workers:
     """With `fork`, no database may be open in this process: SQLite's locks would break."""
 
@@ -89,7 +96,7 @@ class Workers:
             task.repo,
             *task.arguments,
         )
-        return pool.schedule(task.job, arguments, timeout=float(task.repo.timeout))
+        return pool.schedule(_run_job, (task.job, *arguments), timeout=float(task.repo.timeout))
 
 
 def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:
