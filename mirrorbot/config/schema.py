@@ -43,6 +43,10 @@ class Config(Table, frozen=True, kw_only=True):
     def maildir_path(self) -> Path:
         return (self.maildir and self.maildir.path) or self.data_dir / "maildir"
 
+    @property
+    def scratch_path(self) -> Path:
+        return self.data_dir / "tmp"
+
     def mirror_path(self, name: str) -> Path:
         return self.data_dir / "mirrors" / f"{name}.git"
 

@@ -23,6 +23,7 @@ from mirrorbot.daemon.threads import DatabaseThread, in_background
 from mirrorbot.daemon.timetable import Timetable
 from mirrorbot.errors import ConfigError, MirrorbotError
 from mirrorbot.logs import log_to_stderr
+from mirrorbot.mirror import scratch
 from mirrorbot.pipeline import alerts, discovery, identity, jobs, maintenance
 from mirrorbot.pipeline.check import check_files
 from mirrorbot.pipeline.once import follow_ups
@@ -154,6 +155,7 @@ class Daemon:
         def work(db: Database) -> list[Task]:
             config, now = self.config, time.time()
             events.prune(db, now)
+            scratch.sweep(config.scratch_path)
             alerts.queue_due(config, db, now)
             records = repos.by_name(db)
             return [

@@ -42,10 +42,10 @@ class Mirror:
 
     def stamp(self) -> str:
         """Changes when anyone touches a ref, a pack or the config. It reads no file."""
+        start, packs = len(str(self.path)), str(self._packs)
+        # Not the time of a pack: git touches those that it only reads.
         marks = [
-            (entry.path.removeprefix(str(self.path)), status.st_size, status.st_mtime_ns)
-            if not entry.path.startswith(str(self._packs))
-            else (entry.name, status.st_size, 0)  # git touches packs that it only reads
+            (entry.path[start:], status.st_size, entry.path.startswith(packs) or status.st_mtime_ns)
             for entry, status in self._files()
         ]
         return hashlib.sha1(ascii(sorted(marks)).encode(), usedforsecurity=False).hexdigest()

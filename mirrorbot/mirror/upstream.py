@@ -4,10 +4,7 @@ A plain fetch would move refs one by one, check nothing, and prune a mirror to m
 upstream. Here it only brings a pack, which is checked before the mirror sees it.
 """
 
-import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pygit2
@@ -15,7 +12,7 @@ import pygit2
 from mirrorbot.config.credentials import Credential
 from mirrorbot.errors import GitError, RemoteError
 from mirrorbot.git import run_git
-from mirrorbot.mirror.local import Mirror, packed_refs
+from mirrorbot.mirror.local import packed_refs
 from mirrorbot.mirror.login import Callbacks
 from mirrorbot.mirror.remote import Connection, Listing, refspecs
 from mirrorbot.model import Refs
@@ -33,22 +30,6 @@ class _PackArrivedError(Exception):
 class _FetchCallbacks(Callbacks):
     def update_tips(self, refname: str, old: pygit2.Oid, new: pygit2.Oid) -> None:
         raise _PackArrivedError
-
-
-@contextmanager
-def scratch_repository(path: Path, borrow_from: Mirror | None) -> Iterator[Objects]:
-    shutil.rmtree(path, ignore_errors=True)
-    try:
-        for folder in ("refs", "objects/pack", "objects/info"):
-            (path / folder).mkdir(parents=True, exist_ok=True)
-        (path / "HEAD").write_text("ref: refs/heads/unborn\n")
-        (path / "config").write_text("[core]\nrepositoryformatversion = 0\nbare = true\n")
-        if borrow_from and borrow_from.exists():
-            alternate = os.fsencode(borrow_from.path / "objects")
-            (path / "objects/info/alternates").write_bytes(alternate + b"\n")
-        yield Objects(path)
-    finally:
-        shutil.rmtree(path, ignore_errors=True)
 
 
 class Upstream:

@@ -1,7 +1,6 @@
 """Brings one downstream up to date. It runs apart from the sync, so that it delays no mail."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, Repo
@@ -9,7 +8,7 @@ from mirrorbot.mirror import downstream, lfs
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.plan import selected
 from mirrorbot.mirror.remote import Connection
-from mirrorbot.mirror.upstream import scratch_repository
+from mirrorbot.mirror.scratch import Scratch
 from mirrorbot.model import RefResult
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.urls import GitUrl
@@ -18,23 +17,26 @@ _NAMED = 3
 
 
 def push_to(
-    config: Config, repo: Repo, ledger: Ledger, url: GitUrl, scratch: Path
+    config: Config, repo: Repo, ledger: Ledger, url: GitUrl, scratch: Scratch
 ) -> Iterator[RefResult]:
     """The difference is found anew each time, so a downstream that was down catches up."""
     mirror = Mirror(config.mirror_path(repo.name))
-    with scratch_repository(scratch, mirror) as objects:
-        connection = Connection(objects.repository, url, config.credentials)
-        listed = connection.list_refs(for_push=True).refs
-        theirs, ours = selected(listed, repo.refs), selected(ledger.refs(), repo.refs)
-        updates, left = downstream.compare(Graph(objects), theirs, ours, ledger.was_tip)
-        yield from left
-        if not updates:
-            return
-        if repo.lfs:
-            bases = {tip for tip in listed.values() if tip in objects}
-            wanted = lfs.pointers(objects, {update.new for update in updates if update.new}, bases)
-            lfs.Lfs(objects, mirror, connection).push(wanted)
-        yield from downstream.push(connection, updates, mirror.open().head())
+    objects = scratch.objects
+    connection = Connection(objects.repository, url, config.credentials)
+    listed = connection.list_refs(for_push=True).refs
+    theirs, ours = selected(listed, repo.refs), selected(ledger.refs(), repo.refs)
+    if theirs == ours:
+        return
+    scratch.borrow(mirror)
+    updates, left = downstream.compare(Graph(objects), theirs, ours, ledger.was_tip)
+    yield from left
+    if not updates:
+        return
+    if repo.lfs:
+        bases = {tip for tip in listed.values() if tip in objects}
+        wanted = lfs.pointers(objects, {update.new for update in updates if update.new}, bases)
+        lfs.Lfs(objects, mirror, connection).push(wanted)
+    yield from downstream.push(connection, updates, mirror.open().head())
 
 
 def explain_failures(url: GitUrl, results: list[RefResult]) -> str | None:

@@ -1,20 +1,16 @@
 """What a worker process is asked to do."""
 
-import hashlib
 import sqlite3
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.locks import repo_lock, take_turn
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.remote import Connection
-from mirrorbot.mirror.upstream import scratch_repository
+from mirrorbot.mirror.scratch import scratch_in, temporary_scratch
 from mirrorbot.model import RefResult
 from mirrorbot.pipeline import dual_hosting, maintenance
 from mirrorbot.pipeline.activity import ActivityMailer
@@ -39,9 +35,8 @@ def sync_repo(config: Config, repo: Repo) -> RepoResult:
             return RepoResult(repo.name, left_to_another=True)
         db = _worker_database(config.data_dir)
         record = repos.register(db, repo)
-        pipeline = Pipeline(config, repo, db, record, config.data_dir / "tmp" / str(record.id))
-        with reporting(result := pipeline.result):
-            pipeline.run()
+        with reporting(result), scratch_in(config.scratch_path) as scratch:
+            Pipeline(config, repo, db, record, scratch, result).run()
             _look_after(config, db, repo, result)
         if result.error:
             with suppress(sqlite3.Error):  # on a full disk, the first error says more
@@ -71,15 +66,13 @@ def _look_after(config: Config, db: Database, repo: Repo, result: RepoResult) ->
 
 def push_downstream(config: Config, repo: Repo, url: GitUrl) -> RepoResult:
     result = RepoResult(repo.name, downstream=url.clean)
-    key = hashlib.sha256(f"{repo.name}\0{url}".encode()).hexdigest()[:16]
-    with reporting(result), take_turn(config.data_dir, f"downstream {key}") as our_turn:
+    with reporting(result), take_turn(config.data_dir, f"push {repo.name}\0{url}") as our_turn:
         db = _worker_database(config.data_dir)
         record = repos.find(db, repo.name)
         if not our_turn or not record or record.patterns is None:
             return result
         refs: list[RefResult] = []
-        with reporting(result):
-            scratch = config.data_dir / "tmp" / key
+        with reporting(result), scratch_in(config.scratch_path) as scratch:
             for ref in dual_hosting.push_to(config, repo, Ledger(db, record.id), url, scratch):
                 refs.append(ref)  # one by one, to keep those before an error
             result.error = dual_hosting.explain_failures(url, refs)
@@ -101,23 +94,15 @@ def keep_up(config: Config, repo: Repo, everything: bool) -> RepoResult:
     return result
 
 
-@contextmanager
-def _temporary_scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="mirrorbot-") as folder:
-        yield Path(folder, "scratch")
-
-
 def rehearse_repo(config: Config, repo: Repo, record: RepoRecord | None) -> RepoResult:
     result = RepoResult(repo.name)
     record = record or RepoRecord(repo.name, repo.upstream.clean)
     with (
         reporting(result),
         opened(config.data_dir, read_only=True) as db,
-        _temporary_scratch() as scratch,
+        temporary_scratch() as scratch,
     ):
-        pipeline = Pipeline(config, repo, db, record, scratch)
-        pipeline.rehearse()
-        return pipeline.result
+        Pipeline(config, repo, db, record, scratch, result).rehearse()
     return result
 
 
@@ -125,10 +110,11 @@ def try_connecting(config: Config, repo: Repo, downstream: GitUrl | None) -> Rep
     result = RepoResult(repo.name, downstream=downstream.clean if downstream else None)
     with (
         reporting(result),
-        _temporary_scratch() as scratch,
-        scratch_repository(scratch, None) as objects,
+        temporary_scratch() as scratch,
     ):
-        connection = Connection(objects.repository, downstream or repo.upstream, config.credentials)
+        connection = Connection(
+            scratch.objects.repository, downstream or repo.upstream, config.credentials
+        )
         connection.list_refs(for_push=bool(downstream))
     return result
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.delivery.sender import Delivery, deliver
+from mirrorbot.mirror import scratch
 from mirrorbot.pipeline import alerts, discovery, identity, jobs
 from mirrorbot.pipeline.digests import queue_digests
 from mirrorbot.pipeline.results import RepoResult
@@ -61,7 +62,9 @@ def sync(
         queue_digests(config, db, time.time())
         delivery = deliver(config, db)
     later = [task for pair in zip(chosen, synced, strict=True) for task in follow_ups(*pair)]
-    return SyncReport(synced, delivery, _run(config, later), all(listed))
+    afterwards = _run(config, later)
+    scratch.sweep(config.scratch_path)
+    return SyncReport(synced, delivery, afterwards, all(listed))
 
 
 def follow_ups(repo: Repo, result: RepoResult) -> Iterable[Task]:

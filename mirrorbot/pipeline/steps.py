@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 
@@ -14,7 +13,8 @@ from mirrorbot.config import Config, Repo
 from mirrorbot.mirror import lfs
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.remote import Listing
-from mirrorbot.mirror.upstream import Upstream, scratch_repository
+from mirrorbot.mirror.scratch import Scratch
+from mirrorbot.mirror.upstream import Upstream
 from mirrorbot.model import AsfSettings, Batch, Hold, Mail, Outgoing, Push, Refs, refs_after
 from mirrorbot.objects import Objects
 from mirrorbot.pipeline import attribution
@@ -36,7 +36,13 @@ _CRASHES_BEFORE_MINIMAL = 2
 
 class Pipeline:
     def __init__(
-        self, config: Config, repo: Repo, db: Database, record: RepoRecord, scratch: Path
+        self,
+        config: Config,
+        repo: Repo,
+        db: Database,
+        record: RepoRecord,
+        scratch: Scratch,
+        result: RepoResult,
     ) -> None:
         self._config = config
         self._repo = repo
@@ -45,7 +51,7 @@ class Pipeline:
         self._scratch = scratch
         self._ledger = Ledger(db, record.id)
         self._mirror = Mirror(config.mirror_path(record.name))
-        self.result = RepoResult(repo.name)
+        self._result = result
 
     def run(self) -> None:
         stamp = self._mirror.stamp()
@@ -53,19 +59,19 @@ class Pipeline:
             self._mirror.sweep()
             self._finish_journal()
         listed_at = time.time()
-        with scratch_repository(self._scratch, self._mirror) as objects:
-            upstream = Upstream(objects, self._repo.upstream, self._config.credentials)
-            listing = self._digest(upstream.listing)
-            if not as_left or listing != self._record.listing:
-                if not self._catch_up(upstream, as_left=as_left):
-                    return
-                stamp = self._mirror.stamp()
+        upstream = Upstream(self._scratch.objects, self._repo.upstream, self._config.credentials)
+        listing = self._digest(upstream.listing)
+        if not as_left or listing != self._record.listing:
+            if not self._catch_up(upstream, as_left=as_left):
+                return
+            stamp = self._mirror.stamp()
         self._report(list(holds.of_repo(self._db, self._record.id).values()))
         attribution.settle(self._ledger, listed_at)
         repos.note_success(self._db, self._record.id, time.time(), listing, stamp)
 
     def _catch_up(self, upstream: Upstream, *, as_left: bool) -> bool:
         """False if everything is held."""
+        self._scratch.borrow(self._mirror)
         known = self._ledger.refs()
         current = known if as_left else mirror_refs(self._mirror, self._repo, known)
         proposal = self._propose(upstream, known, current)
@@ -86,22 +92,23 @@ class Pipeline:
 
     def rehearse(self) -> None:
         """A dry run: the same mail, and no change outside the scratch folder."""
-        with scratch_repository(self._scratch, self._mirror) as objects:
-            graph = Graph(objects)
-            known = self._ledger.refs()
-            current = mirror_refs(self._mirror, self._repo, known)
-            if (pending := self._ledger.read_journal()) and _is_whole(pending[0], objects):
-                self.result.previews += self._preview(graph, pending[0], known)
-                known = refs_after(known, pending[0].announced + pending[0].silent)
-                current = refs_after(current, pending[0].moves)
-            upstream = Upstream(objects, self._repo.upstream, self._config.credentials)
-            proposal = self._propose(upstream, known, current)
-            self._report(proposal.holds)
-            if proposal.batch:
-                batch, _ = attribution.attribute(
-                    self._db, self._record, graph, proposal.batch, wait=False
-                )
-                self.result.previews += self._preview(graph, batch, known)
+        self._scratch.borrow(self._mirror)
+        objects = self._scratch.objects
+        graph = Graph(objects)
+        known = self._ledger.refs()
+        current = mirror_refs(self._mirror, self._repo, known)
+        if (pending := self._ledger.read_journal()) and _is_whole(pending[0], objects):
+            self._result.previews += self._preview(graph, pending[0], known)
+            known = refs_after(known, pending[0].announced + pending[0].silent)
+            current = refs_after(current, pending[0].moves)
+        upstream = Upstream(objects, self._repo.upstream, self._config.credentials)
+        proposal = self._propose(upstream, known, current)
+        self._report(proposal.holds)
+        if proposal.batch:
+            batch, _ = attribution.attribute(
+                self._db, self._record, graph, proposal.batch, wait=False
+            )
+            self._result.previews += self._preview(graph, batch, known)
 
     def _preview(self, graph: Graph, batch: Batch, known: Refs) -> Iterator[Mail]:
         pushes = describe(graph, known, batch.announced, batch.head)
@@ -120,12 +127,12 @@ class Pipeline:
     def _propose(self, upstream: Upstream, known: Refs, current: Refs) -> Proposal:
         earlier = holds.of_repo(self._db, self._record.id)
         proposal = propose(upstream, self._repo, self._record.patterns, known, current, earlier)
-        self.result.first_sync = self._record.patterns is None
-        self.result.warnings += proposal.warnings
+        self._result.first_sync = self._record.patterns is None
+        self._result.warnings += proposal.warnings
         return proposal
 
     def _report(self, held: list[Hold]) -> None:
-        self.result.held = explain_holds(self._repo.name, held)
+        self._result.held = explain_holds(self._repo.name, held)
 
     def _arriving(self, upstream: Upstream, batch: Batch) -> frozenset[str]:
         fetched = Graph(upstream.objects)
@@ -167,14 +174,14 @@ class Pipeline:
         settings = self._read_asf_yaml(graph, batch, known)
         minimal = crashes >= _CRASHES_BEFORE_MINIMAL
         mails = self._mails(graph, batch, known, pushes, settings, minimal=minimal)
-        with rendered(mails, self._scratch.parent) as finished, transaction(self._db, durable=True):
-            self.result.mails += self._ledger.record(batch, pushes, finished, time.time())
+        with rendered(mails, self._scratch.path) as finished, transaction(self._db, durable=True):
+            self._result.mails += self._ledger.record(batch, pushes, finished, time.time())
             repos.update(self._db, self._record.id, asf_yaml=msgspec.json.encode(settings))
-        if batch.announced or self.result.warnings:
-            repos.note_warning(self._db, self._record.id, next(iter(self.result.warnings), None))
+        if batch.announced or self._result.warnings:
+            repos.note_warning(self._db, self._record.id, next(iter(self._result.warnings), None))
         self._look_for_lfs(graph, batch)
         if settings != self._record.asf_yaml:
-            self.result.warnings += asf_yaml.complaints(settings, self._repo.allowed_domains)
+            self._result.warnings += asf_yaml.complaints(settings, self._repo.allowed_domains)
             self._record = replace(self._record, asf_yaml=settings)
 
     def _read_asf_yaml(self, graph: Graph, batch: Batch, known: Refs) -> AsfSettings:
@@ -200,14 +207,13 @@ class Pipeline:
         *,
         minimal: bool,
     ) -> Iterator[Outgoing]:
-        self.result.updates += len({update.ref for update in batch.announced + batch.silent})
+        self._result.updates += len({update.ref for update in batch.announced + batch.silent})
         # The lists that a push takes out of .asf.yaml still get that push.
         readers = audiences(rules_for(self._config, self._repo, self._record.asf_yaml, settings))
         if pushes and readers:
-            self._scratch.mkdir(parents=True, exist_ok=True)
-            announcer = Announcer(self._config, self._repo, graph, self._scratch, minimal)
+            announcer = Announcer(self._config, self._repo, graph, self._scratch.path, minimal)
             yield from announcer.mails(readers, pushes, known, batch.head)
-            self.result.warnings += announcer.faults
+            self._result.warnings += announcer.faults
 
     def _stand_ins(self, graph: Graph, batch: Batch) -> Refs:
         """Earlier tips in place of one that was lost with the mirror, so that no mail repeats."""

@@ -6,10 +6,12 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, as_completed
+from concurrent import futures
+from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, Literal
@@ -116,6 +118,14 @@ def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:
 def run_all(config: Config, tasks: Sequence[Task]) -> Iterator[tuple[Task, RepoResult]]:
     """Results as they come."""
     with closing(Workers(min(config.workers, len(tasks)))) as workers:
-        futures = {workers.submit(config, task): task for task in tasks}
-        for future in as_completed(futures):
-            yield futures[future], result_of(futures[future], future)
+        # A few at a time: the pool looks through all that it holds, many times a second.
+        waiting = iter(tasks)
+        running: dict[Future[RepoResult], Task] = {}
+        while True:
+            for task in islice(waiting, 4 * config.workers - len(running)):
+                running[workers.submit(config, task)] = task
+            if not running:
+                return
+            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                task = running.pop(future)
+                yield task, result_of(task, future)

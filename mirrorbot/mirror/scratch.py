@@ -1,0 +1,84 @@
+"""Scratch repositories, in which objects arrive and are checked before a mirror sees them."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from mirrorbot.mirror.local import Mirror
+from mirrorbot.objects import Objects
+
+_spare: dict[Path, "Scratch"] = {}
+
+
+class Scratch:
+    """Locked for as long as its process uses it, which tells `sweep` to leave it."""
+
+    def __init__(self, parent: Path) -> None:
+        parent.mkdir(parents=True, exist_ok=True)
+        self.path = Path(tempfile.mkdtemp(dir=parent))
+        self._lock = os.open(self.path, os.O_RDONLY)
+        self.is_blank = True
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            for folder in ("refs", "objects/pack", "objects/info"):
+                (self.path / folder).mkdir(parents=True)
+            (self.path / "HEAD").write_text("ref: refs/heads/unborn\n")
+            (self.path / "config").write_text("[core]\nrepositoryformatversion = 0\nbare = true\n")
+            self.objects = Objects(self.path)
+        except BaseException:
+            self.remove()
+            raise
+
+    def borrow(self, mirror: Mirror) -> None:
+        """See the mirror's objects too. Call it before anything is written here."""
+        self.is_blank = False
+        if mirror.exists():
+            alternate = mirror.path / "objects"
+            (self.path / "objects/info/alternates").write_bytes(os.fsencode(alternate) + b"\n")
+            self.objects.repository.odb.add_disk_alternate(alternate)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        os.close(self._lock)
+
+
+@contextmanager
+def scratch_in(parent: Path) -> Iterator[Scratch]:
+    """One that stays blank is kept for the next caller: making it costs more than an idle poll."""
+    scratch = _spare.pop(parent, None) or Scratch(parent)
+    keep = False
+    try:
+        yield scratch
+        keep = scratch.is_blank
+    finally:
+        if keep:
+            _spare[parent] = scratch
+        else:
+            scratch.remove()
+
+
+@contextmanager
+def temporary_scratch() -> Iterator[Scratch]:
+    """Outside the data folder, for commands that must not change it."""
+    scratch = Scratch(Path(tempfile.gettempdir()))
+    try:
+        yield scratch
+    finally:
+        scratch.remove()
+
+
+def sweep(parent: Path) -> None:
+    """Remove those whose process has ended."""
+    for path in parent.glob("*"):
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if any(path.iterdir()):  # an empty one may be about to be locked
+                    shutil.rmtree(path)
+            finally:
+                os.close(descriptor)
