@@ -183,7 +183,7 @@ class Bench:
         """Over a whole interval and a little more, so that every repository is polled."""
         upstream, _ = self.real_upstream(1)
         latencies = []
-        for others, seconds in (([], 15), (self.many_upstreams(9999), 320)):
+        for others, seconds in ((self.many_upstreams(9999), 320), ([], 15)):
             bot = self.bot(upstream, *others)
             bot.start()
             time.sleep(5)
@@ -198,14 +198,14 @@ class Bench:
             metrics = bot.get("/metrics")
             bot.stop()
             latencies.append(statistics.median(times))
-        skipped = re.findall(r"\nmirrorbot_skipped_polls_total (\S+)", metrics)[0]
-        oldest = time.time() - min(map(float, re.findall(r"_last_success\w+\{.*\} (\S+)", metrics)))
-        print(
-            f"10,000 repositories: {skipped} polls skipped, "
-            f"oldest success {oldest:.0f} s ago, at most "
-            f"{max(sizes):.0f} MB, a search in {statistics.median(pages) * 1000:.0f} ms"
-        )
-        yield "Webhook to SMTP among 10,000 repositories, against one", *latencies[::-1], 2
+            skipped = re.findall(r"\nmirrorbot_skipped_polls_total (\S+)", metrics)[0]
+            oldest = min(map(float, re.findall(r"_last_success\w+\{.*\} (\S+)", metrics)))
+            print(
+                f"{len(others) + 1:,} repositories: {skipped} polls skipped, all synced within "
+                f"{time.time() - oldest:.0f} s, at most {max(sizes):.0f} MB, "
+                f"a search in {statistics.median(pages) * 1000:.0f} ms"
+            )
+        yield "Webhook to SMTP among 10,000 repositories, against one", *latencies, 2
 
 
 CASES = ["push", "preview", "one", "idle", "refs", "clone", "fleet"]

@@ -72,8 +72,6 @@ class Workers:
     """With `fork`, no database may be open in this process: SQLite's locks would break."""
 
     def __init__(self, size: int, start_method: Literal["fork", "forkserver"] = "fork") -> None:
-        if start_method == "fork":
-            pebble.CONSTS.sleep_unit = 0.005  # how long a one-shot run takes to wind down
         self._context: Any = multiprocessing.get_context(start_method)
         if start_method == "forkserver":
             self._context.set_forkserver_preload([__name__, "mirrorbot.pipeline.jobs"])
@@ -117,6 +115,8 @@ def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:
 
 def run_all(config: Config, tasks: Sequence[Task]) -> Iterator[tuple[Task, RepoResult]]:
     """Results as they come."""
+    # How often the pool looks at its workers, and so also how long it takes to wind down.
+    pebble.CONSTS.sleep_unit = 0.005 if len(tasks) < 100 else 0.05
     with closing(Workers(min(config.workers, len(tasks)))) as workers:
         # A few at a time: the pool looks through all that it holds, many times a second.
         waiting = iter(tasks)
