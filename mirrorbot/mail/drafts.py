@@ -97,11 +97,8 @@ class Drafts:
 
     def brief(self, push: Push) -> tuple[str, ...]:
         """A push as a digest lists it."""
-        by = (
-            ""
-            if push.pusher.source != "reported"
-            else f", by {one_line(push.pusher.name, LONGEST_NAME)}"
-        )
+        name = one_line(push.pusher.name, LONGEST_NAME)
+        by = f", by {name}" if push.pusher.source == "reported" else ""
         told = [row for row in push.rows if row[0] in ("new", "discard")]
         lines = [str(self.presenter.row(*row)) for row in told[:_DIGEST_ROWS]]
         if len(told) > _DIGEST_ROWS:

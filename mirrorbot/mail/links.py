@@ -23,11 +23,11 @@ class Links:
     def __init__(self, repo: Repo) -> None:
         upstream = repo.upstream
         home = (repo.web_url or "").replace("{repo}", repo.name).rstrip("/")
+        site = parse_url(home) if home else upstream
         if not home and upstream.scheme in ("http", "https"):
             home = upstream.clean.rstrip("/").removesuffix(".git")
         elif not home and upstream.host:
             home = f"https://{upstream.host}/{'/'.join(upstream.parts)}"
-        site = parse_url(home) if home else upstream
         forge = repo.forge or _FORGE_OF_HOST.get(site.host)
         usual = [home + path for path in _PATHS[forge]] if forge and home else ["", "", ""]
         own = (repo.commit_url, repo.compare_url, repo.pull_request_url)

@@ -1,9 +1,9 @@
 """Reads from the repository what the views of a push, a tag or a commit need."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -36,6 +36,15 @@ _SIGNATURE = re.compile(
     r"\n?-----BEGIN (PGP|SSH) SIGNATURE-----\n[\w\s+/=:.()-]{0,8000}-----END \1 SIGNATURE-----\Z"
 )
 _SIGNED = r"\n\n(\1 signature: not shown, and not checked)"
+
+
+@dataclass(frozen=True, slots=True)
+class _MergeEdits:
+    """What was decided by hand in a merge that is not clean."""
+
+    diff: Diff = field(default_factory=Diff)
+    conflicts: Sequence[str] = ()
+    failure: Exception | None = None  # the merge could not be repeated
 
 
 class Presenter(ExitStack):
@@ -77,9 +86,9 @@ class Presenter(ExitStack):
         if len(commit.parents) > 1 and not self._careful:
             if (edits := self._edits(commit)) is None:
                 return frozenset()
-            if isinstance(edits, tuple):
-                sides = (side for file in edits[0].files for side in (file.path, file.old_path))
-                return frozenset([*sides, *edits[1]])
+            if not edits.failure:
+                sides = (side for file in edits.diff.files for side in (file.path, file.old_path))
+                return frozenset([*sides, *edits.conflicts])
         pairs = changed_pairs(self.objects, self._tree_before(commit), commit.tree)
         return frozenset(decode(pair.new.path) for pair in pairs)
 
@@ -93,16 +102,15 @@ class Presenter(ExitStack):
     def _diff_of(self, commit: Commit) -> Diff:
         return commit_diff(self._differ_for(commit), commit, self.repo.max_mail_size)
 
-    def _merge_edits(self, commit: Commit) -> tuple[Diff, list[str]] | Exception | None:
-        """What was changed by hand and the paths in conflict; None for a clean merge."""
+    def _merge_edits(self, commit: Commit) -> _MergeEdits | None:
         try:
             merge = self._remerger.remerge(commit)
             if merge.clean:
                 return None
             diff = edits_diff(self._differ_for(commit), commit, merge, self.repo.max_mail_size)
         except Exception as error:  # whatever libgit2 cannot merge must still be mailed
-            return error
-        return diff, merge.conflicts
+            return _MergeEdits(failure=error)
+        return _MergeEdits(diff, merge.conflicts)
 
     def row(self, label: str, object_id: str) -> Row:
         kind = self.objects.type_of(object_id)
@@ -146,19 +154,21 @@ class Presenter(ExitStack):
     def commit(self, commit: Commit, room: Room) -> tuple[CommitView, list[Notice]]:
         diff = self._commit_diff(commit)
         edits = self._edits(commit) if len(commit.parents) > 1 else None
-        by_hand = edits[0] if isinstance(edits, tuple) else Diff()
+        by_hand = edits.diff if edits else Diff()
         message = room.text(commit.message, "the commit message")
         spare = sum(
             len(patch.text) for patch in diff.patches + by_hand.patches if room.patches == "wanted"
         )
         diffstat = room.diffstat(diff, summary=False, spare=spare)
         found = []
-        if isinstance(edits, Exception):
-            found.append(notices.merge_unchecked(edits))
+        if edits and edits.failure:
+            found.append(notices.merge_unchecked(edits.failure))
         elif edits:  # before the combined patch, since only this one can hide nothing
             margin = len(notices.PREFIX) + 2
             patch = room.patch(by_hand, margin=margin, what="difference from the automatic merge")
-            found.append(notices.merge_edit([file.path for file in by_hand.files], edits[1], patch))
+            found.append(
+                notices.merge_edit([file.path for file in by_hand.files], edits.conflicts, patch)
+            )
         number = self.links.pull_request_number(commit)
         view = CommitView(
             id=commit.id,

@@ -12,12 +12,12 @@ from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.remote import Connection
 from mirrorbot.mirror.scratch import scratch_in, temporary_scratch
 from mirrorbot.model import RefResult
-from mirrorbot.pipeline import dual_hosting, maintenance
+from mirrorbot.pipeline import dual_hosting, maintenance, steps
 from mirrorbot.pipeline.activity import ActivityMailer
 from mirrorbot.pipeline.announce import rules_for
+from mirrorbot.pipeline.job_state import Job
 from mirrorbot.pipeline.results import RepoResult, reporting
 from mirrorbot.pipeline.status import explain_damage
-from mirrorbot.pipeline.steps import Pipeline
 from mirrorbot.routing.rules import audiences
 from mirrorbot.store import activity, downstreams, repos
 from mirrorbot.store.database import Database, connect, opened
@@ -36,7 +36,7 @@ def sync_repo(config: Config, repo: Repo) -> RepoResult:
         db = _worker_database(config.data_dir)
         record = repos.register(db, repo)
         with reporting(result), scratch_in(config.scratch_path) as scratch:
-            Pipeline(config, repo, db, record, scratch, result).run()
+            steps.run(Job(config, repo, db, record, scratch, result))
             _look_after(config, db, repo, result)
         if result.error:
             with suppress(sqlite3.Error):  # on a full disk, the first error says more
@@ -102,16 +102,13 @@ def rehearse_repo(config: Config, repo: Repo, record: RepoRecord | None) -> Repo
         opened(config.data_dir, read_only=True) as db,
         temporary_scratch() as scratch,
     ):
-        Pipeline(config, repo, db, record, scratch, result).rehearse()
+        steps.rehearse(Job(config, repo, db, record, scratch, result))
     return result
 
 
 def try_connecting(config: Config, repo: Repo, downstream: GitUrl | None) -> RepoResult:
     result = RepoResult(repo.name, downstream=downstream.clean if downstream else None)
-    with (
-        reporting(result),
-        temporary_scratch() as scratch,
-    ):
+    with reporting(result), temporary_scratch() as scratch:
         connection = Connection(
             scratch.objects.repository, downstream or repo.upstream, config.credentials
         )

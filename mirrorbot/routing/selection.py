@@ -11,6 +11,7 @@ from mirrorbot.globs import path_matcher
 from mirrorbot.model import BRANCHES, Label, Push, Refs, RefUpdate, is_announced, short_name
 from mirrorbot.routing.rules import Audience, push_event, refusal
 
+_ADDED = ("new", "add")
 _DROPPED = ("discard", "omit")
 
 
@@ -91,9 +92,9 @@ class Selector:
         views = []
         for push in self._pushes:
             # What was dropped is told as it stands in the whole repository.
-            rows = [row for row in push.rows if row[0] not in ("new", "add")]
+            rows = [row for row in push.rows if row[0] not in _ADDED]
             if described.get(push.update):
-                rows += [r for r in described[push.update].pop(0).rows if r[0] in ("new", "add")]
+                rows += [r for r in described[push.update].pop(0).rows if r[0] in _ADDED]
             views.append(replace(push, rows=tuple(rows)))
         return views
 
@@ -121,7 +122,7 @@ class Selector:
         rows = tuple(
             (label, commit)
             for label, commit in push.rows
-            if label not in ("new", "add", *_DROPPED) or self._touches(route, commit)
+            if label not in _ADDED + _DROPPED or self._touches(route, commit)
         )
         news = any(label in ("new", *_DROPPED) for label, _ in rows)
         return replace(push, rows=rows) if news or push.ref_type != "branch" else None
@@ -149,17 +150,15 @@ class Selector:
             c for each, view in views.items() for c in view.new_commits if self._wants(each, c)
         }
         listed = {row for view in views.values() for row in view.rows}
+        added = {commit for label, commit in listed if label in _ADDED}
+        # The route that sees the most has them in order.
+        most = max((self._views(each)[position].rows for each in views), key=len)
+        order = [commit for label, commit in most if label in _ADDED and commit in added]
+        order += sorted(added.difference(order))
         rows: list[tuple[Label, str]] = [
-            r for r in push.rows if r in listed and r[0] not in ("new", "add")
+            row for row in push.rows if row in listed and row[0] not in _ADDED
         ]
-        if added := {commit for label, commit in listed if label in ("new", "add")}:
-            unfiltered = max((self._views(each)[position].rows for each in views), key=len)
-            order = dict.fromkeys(
-                [*(c for label, c in unfiltered if label in ("new", "add")), *sorted(added)]
-            )
-            rows += [
-                ("new" if commit in new else "add", commit) for commit in order if commit in added
-            ]
+        rows += [("new" if commit in new else "add", commit) for commit in order]
         seen = replace(push, rows=tuple(rows))
         partial = all(each.paths or each.branches for each in views)
         return Selection(seen, tuple(c for c in seen.new_commits if c in wanted), route, partial)

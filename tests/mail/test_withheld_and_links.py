@@ -121,6 +121,7 @@ def test_links_to_a_known_forge(upstream, last_mail, settings, home, paths):
 
 def test_links_are_absent_for_an_unknown_forge_and_can_be_set(upstream, last_mail):
     new = upstream.commit("Fix it (#12)")
+    assert last_mail(upstream="ssh://[::1]/r").notices == set()
     assert last_mail(upstream="https://example.org/r").body.count("https://") == 1
     body = last_mail(
         upstream="git@github.com:o/r", commit_url="https://c/{repo}?id={id}", pull_request_url=""
