@@ -9,7 +9,7 @@ demo: .venv/.install
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh docs/demo.sh
 
 test: .venv/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/pytest -q -n 4 $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

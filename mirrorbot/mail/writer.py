@@ -61,7 +61,7 @@ class Writer:
 
     def write(self, draft: Draft, parent: str | None = None, date: float | None = None) -> Mail:
         message_id = self._new_id()
-        headers = {"Date": formatdate(date), **self._headers(draft, message_id, parent)}
+        headers = {"Date": formatdate(date, localtime=True), **self._headers(draft, message_id, parent)}
         short = None
         try:
             if self._minimal:
@@ -132,7 +132,7 @@ class Writer:
 def _with_kinds(
     headers: dict[str, wire.HeaderValue], found: Sequence[Notice]
 ) -> dict[str, wire.HeaderValue]:
-    kinds = ", ".join(dict.fromkeys(notice.kind for notice in found))
+    kinds = ",".join(dict.fromkeys(notice.kind for notice in found))
     return headers | {"X-Mirrorbot-Notices": kinds or None}
 
 

@@ -1,6 +1,7 @@
 """OpenSSH's sshd on loopback, for the user who runs the tests."""
 
 import getpass
+import os
 import subprocess
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -18,6 +19,8 @@ def new_key(path, passphrase=""):
 @contextmanager
 def running_sshd(folder):
     sshd, port = program("sshd"), free_port()
+    if os.geteuid() == 0:  # sshd then confines itself to this folder
+        os.makedirs("/run/sshd", exist_ok=True)
     host_key = new_key(folder / "host")
     keys = [new_key(folder / "key"), new_key(folder / "locked", "open sesame")]
     (folder / "authorized").write_text("\n".join(keys))
