@@ -61,7 +61,10 @@ class Writer:
 
     def write(self, draft: Draft, parent: str | None = None, date: float | None = None) -> Mail:
         message_id = self._new_id()
-        headers = {"Date": formatdate(date, localtime=True), **self._headers(draft, message_id, parent)}
+        headers = {
+            "Date": formatdate(date, localtime=True),
+            **self._headers(draft, message_id, parent),
+        }
         short = None
         try:
             if self._minimal:
