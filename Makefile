@@ -23,6 +23,7 @@ format: .venv/.lint
 
 bench: .venv/.install
 	@test -n "$(FLASK)" -a -n "$(MULTIMAIL)" || { echo "Set FLASK and MULTIMAIL; see docs/performance.md"; exit 2; }
+	$(BIN)/python -m compileall -q mirrorbot # as an install would
 	$(BIN)/python benchmarks/speed.py --flask "$(FLASK)" --multimail "$(MULTIMAIL)" $(ARGS)
 	$(if $(ARGS),,for each in large scaling ageing; do $(BIN)/python benchmarks/$$each.py || exit; done)
 

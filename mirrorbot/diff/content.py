@@ -13,6 +13,7 @@ from mirrorbot.objects import Objects
 MAX_FILE_SIZE = 16 << 20
 MAX_LINES = 1_000_000
 
+_WORTH_A_BLOB = 4096  # below it, hashing costs less than the attributes that a blob looks up
 _FLAGS = DiffOption.INDENT_HEURISTIC | DiffOption.FORCE_TEXT
 _HEADING_PADDING = re.compile(rb"(\n@@ [^\n]*[^ \t\r\n])[ \t\r]+(?=\n)")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
@@ -43,6 +44,8 @@ def load(objects: Objects, entry: Entry) -> Content:
         return Content(len(data), data)
     if (size := objects.size(entry.id)) > MAX_FILE_SIZE:
         return Content(size, None)
+    if size < _WORTH_A_BLOB:
+        return Content(size, objects.read(entry.id))
     blob = objects.blob(entry.id)
     return Content(size, blob.data, blob)
 
@@ -92,7 +95,10 @@ class LineDiff:
         if self._patch:
             text = self._patch.data
             # libgit2 leaves white space at the end of a heading that it has cut.
-            return _HEADING_PADDING.sub(rb"\1", text[text.index(b"\n@@ ") :])[1:]
+            hunks = text[text.index(b"\n@@ ") :]
+            if b" \n" in hunks or b"\t\n" in hunks or b"\r\n" in hunks:
+                hunks = _HEADING_PADDING.sub(rb"\1", hunks)
+            return hunks[1:]
         if self.insertions:
             return b"@@ -0,0 +%s @@\n" % _span(self.insertions) + _marked(b"+", self._new)
         if self.deletions:

@@ -48,8 +48,13 @@ def _mode(digits: bytes) -> int:
     return mode & TYPE_BITS if mode & TYPE_BITS in (TREE, SYMLINK) else SUBMODULE
 
 
-def changed_pairs(objects: Objects, old_tree: str | None, new_tree: str | None) -> list[Pair]:
-    """In git's order. Subtrees that are the same on both sides are never opened."""
+def changed_pairs(
+    objects: Objects, old_tree: str | None, new_tree: str | None, containing: bytes = b""
+) -> list[Pair]:
+    """In git's order. Subtrees that are the same on both sides are never opened.
+
+    `containing` skips, unparsed, the files whose raw entry lacks those bytes.
+    """
     files: tuple[dict[bytes, Entry], dict[bytes, Entry]] = {}, {}
     pending = [(b"", [old_tree, new_tree])]
     while pending:
@@ -58,6 +63,8 @@ def changed_pairs(objects: Objects, old_tree: str | None, new_tree: str | None) 
         subtrees: dict[bytes, list[str | None]] = {}
         for side, differing in enumerate((old - new, new - old)):
             for raw in differing:
+                if containing not in raw and raw.startswith(b"1"):
+                    continue
                 entry = parse_entry(folder, raw)
                 if entry.mode == TREE:
                     subtrees.setdefault(entry.path + b"/", [None, None])[side] = entry.id

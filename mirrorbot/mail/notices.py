@@ -131,10 +131,11 @@ def hidden_diff(paths: Sequence[str]) -> Notice:
 def about_files(files: Sequence[FileChange]) -> list[Notice]:
     """The `workflow` and `binary` notices, where they apply."""
     found = []
-    sides = (
-        (file.path, file.old_path) if file.status == "renamed" else (file.path,) for file in files
-    )
-    if paths := [path for both in sides for path in both if _CI_DEFINITION.fullmatch(path)]:
+    every = [file.path for file in files] + [f.old_path for f in files if f.status == "renamed"]
+    likely = [
+        path for path in every if ".git" in path or ".forgejo" in path or "enkinsfile" in path
+    ]
+    if paths := list(filter(_CI_DEFINITION.fullmatch, likely)):
         found.append(
             Notice("workflow", ("CI definitions changed:", *listed(paths, show=file_name)))
         )

@@ -34,10 +34,8 @@ _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$LFS_USERNAME" "$LFS_PA
 def uses_lfs(objects: Objects, old: str | None, new: str) -> bool | None:
     """Whether commit `new` has attributes for LFS; None if no attributes changed since `old`."""
     tree = objects.commit(new).tree
-    if old:
-        changed = changed_pairs(objects, objects.commit(old).tree, tree)
-        if not any(pair.new.path.endswith(b".gitattributes") for pair in changed):
-            return None
+    if old and not changed_pairs(objects, objects.commit(old).tree, tree, b" .gitattributes\0"):
+        return None
     return any(
         re.search(rb"(?m)^[^#\n]*\sfilter=lfs\b", load(objects, entry).data or b"")
         for entry in all_files(objects, tree)

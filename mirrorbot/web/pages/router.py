@@ -1,5 +1,6 @@
 """From a path to its page, in a page worker."""
 
+import gc
 import os
 import sqlite3
 
@@ -45,6 +46,8 @@ def answer(ask: Ask) -> Reply:
         return error_page(ask, error.status, str(error))
     except (MirrorbotError, OSError, sqlite3.Error):  # its text would name paths on this machine
         return error_page(ask, 503, "The mirror cannot be read at the moment.")
+    finally:
+        gc.collect()  # repositories that left the cache hold their packs open until then
 
 
 def error_page(ask: Ask, status: int, message: str) -> Reply:
