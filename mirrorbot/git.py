@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mirrorbot.errors import GitError
@@ -61,3 +61,9 @@ def run_git(
         error.output = tuple(said)
         raise error
     return done.stdout
+
+
+def list_objects(git_dir: Path, tips: Iterable[str], bases: Iterable[str], *options: str) -> bytes:
+    """What `tips` reach and `bases` do not. Fails if any of it is missing."""
+    revisions = "".join([*(f"{tip}\n" for tip in tips), *(f"^{base}\n" for base in bases)])
+    return run_git(git_dir, "rev-list", "--objects", "--stdin", *options, stdin=revisions.encode())

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 ZERO_ID = "0" * 40
 BRANCHES = "refs/heads/"
 TAGS = "refs/tags/"
@@ -28,8 +30,7 @@ def short_name(ref: str) -> str:
     return ref.split("/", 2)[2] if is_announced(ref) else ref
 
 
-@dataclass(frozen=True, slots=True)
-class RefUpdate:
+class RefUpdate(Struct, frozen=True):
     ref: str
     old: str | None
     new: str | None
@@ -60,8 +61,7 @@ def refs_after(before: Refs, updates: "list[RefUpdate] | tuple[RefUpdate, ...]")
     return after
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(Struct, frozen=True):
     """All that one sync does to a repository's refs. It is journalled before any ref moves."""
 
     time: float
@@ -72,8 +72,7 @@ class Batch:
     silent: tuple[RefUpdate, ...]  # for the ledger alone
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(Struct, frozen=True):
     """A change upstream that a guard keeps from the mirror."""
 
     ref: str
@@ -85,8 +84,7 @@ class Hold:
     accepted: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class RefResult:
+class RefResult(Struct, frozen=True):
     """What became of one ref at a downstream."""
 
     ref: str
@@ -98,8 +96,7 @@ class RefResult:
         return self.result in ("rejected", "diverged")
 
 
-@dataclass(frozen=True, slots=True)
-class Person:
+class Person(Struct, frozen=True):
     name: str
     email: str
     time: int = 0
@@ -115,11 +112,10 @@ class Person:
         except (OverflowError, ValueError, OSError):
             return "Thu Jan 1 00:00:00 1970 +0000"
         day = f"{_DAYS[local.weekday()]} {_MONTHS[local.month - 1]} {local.day}"
-        return f"{day} {local:%H:%M:%S} {local.year} {self.zone:+05d}"
+        return f"{day} {local.time().isoformat()} {local.year} {self.zone:+05d}"
 
 
-@dataclass(frozen=True, slots=True)
-class Commit:
+class Commit(Struct, frozen=True):
     id: str
     tree: str
     parents: tuple[str, ...]
@@ -129,8 +125,7 @@ class Commit:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Tag:
+class Tag(Struct, frozen=True):
     id: str
     target: str
     target_type: str
@@ -138,14 +133,12 @@ class Tag:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Pusher:
+class Pusher(Struct, frozen=True):
     name: str = "Someone"
     source: Literal["reported", "inferred", "unknown"] = "unknown"
 
 
-@dataclass(frozen=True, slots=True)
-class Push:
+class Push(Struct, frozen=True):
     """One ref update, as one audience is to hear of it."""
 
     update: RefUpdate
@@ -190,8 +183,7 @@ class Mail:
     pushes: tuple[int, ...] = ()  # the numbers of those that it tells of
 
 
-@dataclass(frozen=True, slots=True)
-class ListedRepo:
+class ListedRepo(Struct, frozen=True):
     """A repository as a forge lists it. Stored as JSON, so a new field needs a default."""
 
     id: int
@@ -205,8 +197,7 @@ class ListedRepo:
     created: float
 
 
-@dataclass(frozen=True, slots=True)
-class DigestItem:
+class DigestItem(Struct, frozen=True):
     recipients: tuple[str, ...]
     repo: str
     due: float
@@ -216,8 +207,7 @@ class DigestItem:
 Outgoing = Mail | DigestItem
 
 
-@dataclass(frozen=True, slots=True)
-class PullRequestEvent:
+class PullRequestEvent(Struct, frozen=True):
     """Stored as JSON, so a new field needs a default."""
 
     number: int
@@ -233,8 +223,7 @@ class PullRequestEvent:
     commits: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class RunEvent:
+class RunEvent(Struct, frozen=True):
     """Stored as JSON, so a new field needs a default."""
 
     key: str  # the same for every run of one workflow
@@ -247,8 +236,7 @@ class RunEvent:
     url: str
 
 
-@dataclass(frozen=True, slots=True)
-class AsfSettings:
+class AsfSettings(Struct, frozen=True):
     """What a repository's .asf.yaml says. Stored as JSON."""
 
     blob: str | None = None  # the version last read

@@ -21,6 +21,7 @@ _TREE_ENTRY = re.compile(rb"[^\0]+\0.{20}", re.DOTALL)
 _PERSON = re.compile(rb"([^<]*)(?:<([^>]*)>)?(?:.*>)?\s*(\d{1,19})?\d*\s*([+-]\d{1,6})?")
 _COMMIT_TIME = re.compile(rb"\ncommitter [^\n]*> *(\d{1,19})")
 _INDEX_COUNT_END = 8 + 256 * 4  # a pack index's fan-out table ends with its object count
+_TYPE_NAMES = {kind: kind.name.lower() for kind in ObjectType}
 _WHITE_SPACE = " \t\r\n"
 # Python knows these names too, but they are no character sets.
 _NOT_CHARSETS = {"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-16", "utf-32"}
@@ -48,6 +49,7 @@ class Objects:
             raise GitError(f"cannot open {path} as a git repository: {error}") from None
         self._odb = self.repository.odb
         self.commit = lru_cache(maxsize=2048)(self._commit)
+        self.abbreviate = lru_cache(maxsize=256)(self._abbreviate)
         self.tree_entries = lru_cache(maxsize=256)(self._tree_entries)
 
     def __contains__(self, object_id: object) -> bool:
@@ -72,7 +74,7 @@ class Objects:
     def type_of(self, object_id: str) -> str | None:
         """`commit`, `tree`, `blob` or `tag`; None for an object that is not here."""
         try:
-            return ObjectType(self._odb.read_header(object_id)[0]).name.lower()
+            return _TYPE_NAMES[self._odb.read_header(object_id)[0]]
         except KeyError:
             return None
 
@@ -99,7 +101,7 @@ class Objects:
         target = self.repository.lookup_reference("HEAD").raw_target
         return decode(target) if isinstance(target, bytes) else None
 
-    def abbreviate(self, object_id: str, length: int) -> str:
+    def _abbreviate(self, object_id: str, length: int) -> str:
         """At least `length` digits, and more where another object shares them."""
         for end in range(length, 40):
             try:

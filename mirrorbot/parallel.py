@@ -1,17 +1,20 @@
-"""Spreads work that needs only the processor over the cores."""
+"""Puts the other cores to use."""
 
+import mmap
 import os
 import pickle
 import signal
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import IO, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST_PROCESSES = 4
+MOST_PROCESSES = 4
 _allowed = False
 
 
@@ -21,33 +24,50 @@ def allow() -> None:
     _allowed = True
 
 
-def in_shares(work: Callable[[Sequence[T]], R], items: Sequence[T], least_share: int) -> list[R]:
-    """`work` on consecutive shares of the items, each but the first in a forked process.
+@contextmanager
+def meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """Do `work` in a thread while the block waits for a server or for git. Never `spread` there."""
+    with ThreadPoolExecutor(1) as thread:
+        done = thread.submit(work)
+        yield
+        done.result()
+
+
+def spread(work: Callable[[T], R], items: Sequence[T], worth_a_process: int = 1) -> list[R]:
+    """Like `map`, with the help of forked processes. An item may be worked on twice.
 
     A fork, unlike a pool, takes along open repositories and their caches at no cost.
     """
     global _allowed
-    count = min(os.cpu_count() or 1, _MOST_PROCESSES, len(items) // least_share)
-    if count < 2 or not _allowed:
-        return [work(items)]
-    first, *others = (
-        items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)
-    )
+    count = min(len(items) // worth_a_process, MOST_PROCESSES) if _allowed else 1
+    if count < 2 or (count := min(count, len(os.sched_getaffinity(0)))) < 2:
+        return list(map(work, items))
+    taken = mmap.mmap(-1, len(items))
+
+    def take_from(start: int) -> dict[int, R]:
+        """Neighbours share caches, so each process has its own stretch before it helps others."""
+        done = {}
+        for position in (*range(start, len(items)), *reversed(range(start))):
+            if not taken[position]:
+                taken[position] = 1
+                done[position] = work(items[position])
+        return done
+
     _allowed = False  # the cores are taken now
-    running: list[int] = []
+    running: dict[int, IO[bytes]] = {}
     try:
-        with ExitStack() as stack:
-            files = [stack.enter_context(tempfile.TemporaryFile()) for _ in others]
-            running += (
-                _start(work, share, file) for share, file in zip(others, files, strict=True)
-            )
-            results = [work(first)]
-            for share, file in zip(others, files, strict=True):
-                _, failed = os.waitpid(running.pop(0), 0)
-                file.seek(0)
-                # Done again here, a share that failed raises its error where it can be handled.
-                results.append(work(share) if failed else pickle.load(file))
-            return results
+        with taken, ExitStack() as stack:
+            for number in range(1, count):
+                file = stack.enter_context(tempfile.TemporaryFile())
+                running[_fork(partial(take_from, len(items) * number // count), file)] = file
+            results = take_from(0)
+            while running:
+                child, output = running.popitem()
+                if not os.waitpid(child, 0)[1]:
+                    output.seek(0)
+                    results |= pickle.load(output)
+        # Done again here, an item that failed raises its error where it can be handled.
+        return [results[n] if n in results else work(item) for n, item in enumerate(items)]
     finally:
         _allowed = True
         for child in running:
@@ -55,12 +75,12 @@ def in_shares(work: Callable[[Sequence[T]], R], items: Sequence[T], least_share:
             os.waitpid(child, 0)
 
 
-def _start(work: Callable[[Sequence[T]], R], share: Sequence[T], file: IO[bytes]) -> int:
+def _fork(work: Callable[[], object], result: IO[bytes]) -> int:
     if child := os.fork():
         return child
     try:
-        pickle.dump(work(share), file)
-        file.flush()
+        pickle.dump(work(), result)
+        result.flush()
         os._exit(0)
     finally:
         os._exit(1)

@@ -1,7 +1,8 @@
 """Splits a fetched update into the pushes that webhooks reported. The fetched refs always win."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.model import RefUpdate

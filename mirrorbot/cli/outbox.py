@@ -1,9 +1,9 @@
 """`outbox list`, `show`, `retry` and `drop`."""
 
 import sys
-from dataclasses import asdict
 
 import click
+from msgspec import to_builtins
 
 from mirrorbot.cli.common import (
     config_option,
@@ -32,7 +32,7 @@ def list_mail(with_sent: bool, as_json: bool, config_file: str | None) -> None:
     with opened(load_config(config_file).data_dir, read_only=True) as db:
         entries = list(stored.entries(db, with_sent=with_sent))
     if as_json:
-        print_json([asdict(entry) | {"queued": timestamp(entry.queued)} for entry in entries])
+        print_json([to_builtins(entry) | {"queued": timestamp(entry.queued)} for entry in entries])
     elif not entries:
         say("No mail is waiting or has failed.")
     else:

@@ -1,8 +1,7 @@
 """`status`."""
 
-from dataclasses import asdict
-
 import click
+from msgspec import to_builtins
 
 from mirrorbot.cli.common import (
     config_option,
@@ -27,7 +26,7 @@ def status(names: tuple[str, ...], as_json: bool, config_file: str | None) -> No
     with opened(config.data_dir, read_only=True) as db:
         found = read_status(config, db, names)
     if as_json:
-        print_json(asdict(found))
+        print_json(to_builtins(found))
         return
     print_table(
         ["Repository", "State", "Last success", "Upstream"],

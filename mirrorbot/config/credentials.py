@@ -61,3 +61,9 @@ def credential_for(credentials: Iterable[Credential], url: GitUrl) -> Credential
     """The longest matching prefix wins."""
     matching = [credential for credential in credentials if url.is_under(credential.url)]
     return max(matching, key=lambda credential: len(credential.url.parts), default=None)
+
+
+def authority_for(credentials: Iterable[Credential], url: GitUrl) -> Path | None:
+    """The CA of the operator's own, if that server needs one."""
+    credential = credential_for(credentials, url)
+    return credential.ca_file if credential else None

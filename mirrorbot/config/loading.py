@@ -73,16 +73,18 @@ def parse_config(text: str, file: Path) -> Config:
     for name, kind in _TABLES.items():
         if name in document:
             parts[name] = reader.read(kind, document[name], f"[{name}]")
-    _over(reader, {}, document.get("defaults", {}), "[defaults]")
+    # Already parsed, so that thousands of repositories share the values.
+    given = _over(reader, {}, document.get("defaults", {}), "[defaults]")
+    defaults = {key: getattr(parts["defaults"], key) for key in given}
     for name, kind in _LISTS.items():
         tables = _list_of_tables(reader, document, name)
         parts[name] = [reader.read(kind, table, where) for where, table in tables]
     parts["repo"] = [
-        _read_repo(reader, document.get("defaults", {}), table, where)
+        _read_repo(reader, defaults, table, where)
         for where, table in _list_of_tables(reader, document, "repo")
     ]
     parts["discover"] = [
-        reader.read(Discover, _over(reader, document.get("defaults", {}), table, where), where)
+        reader.read(Discover, _over(reader, defaults, table, where), where)
         for where, table in _list_of_tables(reader, document, "discover")
     ]
     config = reader.read(Config, parts, "")

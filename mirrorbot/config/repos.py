@@ -78,15 +78,19 @@ class RepoSettings(Table, frozen=True, kw_only=True):
             raise ValueError('refs is empty; name what to mirror, like "refs/heads/**"')
         _check_ref_patterns("refs", self.refs)
         _check_ref_patterns("protect", self.protect)
-        for key, names in _PLACEHOLDERS.items():
-            given = re.findall(r"\{(\w+)\}", str(getattr(self, key)))
-            if unknown := set(given).difference(names):
-                known = ", ".join(f"{{{name}}}" for name in names)
-                raise ValueError(f"{key} has {{{min(unknown)}}}, but only {known} is filled in")
+        for key in _PLACEHOLDERS:
+            if value := getattr(self, key):
+                _check_placeholders(key, str(value))
         if self.web_url and not parse_url(self.web_url).scheme.startswith("http"):
             raise ValueError("web_url must be the repository's https:// page")
         if self.hide_diff:
             path_matcher(self.hide_diff)
+
+
+def _check_placeholders(key: str, text: str) -> None:
+    if unknown := set(re.findall(r"\{(\w+)\}", text)).difference(_PLACEHOLDERS[key]):
+        known = ", ".join(f"{{{name}}}" for name in _PLACEHOLDERS[key])
+        raise ValueError(f"{key} has {{{min(unknown)}}}, but only {known} is filled in")
 
 
 def _check_ref_patterns(key: str, patterns: Strings) -> None:

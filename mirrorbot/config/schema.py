@@ -48,7 +48,7 @@ class Config(Table, frozen=True, kw_only=True):
         return self.data_dir / "tmp"
 
     def mirror_path(self, name: str) -> Path:
-        return self.data_dir / "mirrors" / f"{name}.git"
+        return self.data_dir / f"mirrors/{name}.git"
 
     def page_of(self, repo: Repo) -> str | None:
         if self.http and self.http.pages and self.http.base_url and not repo.private:

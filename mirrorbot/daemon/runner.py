@@ -5,7 +5,8 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.daemon.dispatch import Dispatcher, Lane, Priority

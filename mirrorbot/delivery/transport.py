@@ -1,11 +1,11 @@
 """What the sender asks of a way out."""
 
-from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class Refusal:
+
+class Refusal(Struct, frozen=True):
     kind: Literal["for now", "for good", "too large"]
     reason: str
 

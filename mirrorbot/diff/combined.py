@@ -4,8 +4,9 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import accumulate
+
+from msgspec import Struct, field
 
 from mirrorbot.diff.content import line_patch
 
@@ -18,8 +19,7 @@ _RANGES = re.compile(rb"\n@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 Removed = tuple[bytes, int]
 
 
-@dataclass(slots=True)
-class _Change:
+class _Change(Struct):
     """At a line of the merge, or past the last: whether it is new, and what went just above it."""
 
     added: int = 0  # a bit for each parent that lacks the line

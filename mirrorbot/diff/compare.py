@@ -1,10 +1,11 @@
 """From two trees to a diffstat and as many patches as a budget allows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 from typing import Literal
+
+from msgspec import Struct, field
 
 from mirrorbot.diff.budget import Budget
 from mirrorbot.diff.content import Content, LineDiff, load, too_large
@@ -15,7 +16,7 @@ from mirrorbot.diff.stat import StatLayout
 from mirrorbot.diff.trees import Pair, changed_pairs
 from mirrorbot.model import Detect, FileChange
 from mirrorbot.objects import Objects
-from mirrorbot.parallel import in_shares
+from mirrorbot.parallel import MOST_PROCESSES, spread
 from mirrorbot.text import decode, may_hide
 
 HIDDEN_LINES_PER_FILE = 3  # so that one noisy file cannot crowd out the others
@@ -23,8 +24,7 @@ _FILES_WORTH_A_PROCESS = 1000
 _LEAST_HEADER = 50  # bytes of a patch's header lines, apart from the four paths in them
 
 
-@dataclass(frozen=True)
-class Diff:
+class Diff(Struct, frozen=True, dict=True):
     files: tuple[FileChange, ...] = ()
     patches: tuple[FilePatch, ...] = ()
     omitted: tuple[str, ...] = ()  # paths whose patch was over the budget
@@ -37,8 +37,7 @@ class Diff:
         return StatLayout(self.files)
 
 
-@dataclass(frozen=True)
-class Differ:
+class Differ(Struct, frozen=True):
     objects: Objects
     detect: Detect = "copies"
     abbrev: int = 7
@@ -61,7 +60,9 @@ class Differ:
         return self.measure(pairs, budget, rename_limit_hit=limited)
 
     def measure(self, pairs: list[Pair], budget: int | None, *, rename_limit_hit: bool) -> Diff:
-        shares = in_shares(partial(self._measure, budget), pairs, _FILES_WORTH_A_PROCESS)
+        size = max(-(-len(pairs) // MOST_PROCESSES), _FILES_WORTH_A_PROCESS)
+        parts = [pairs[start : start + size] for start in range(0, len(pairs), size)]
+        shares = spread(partial(self._measure, budget), parts)
         return Diff(
             tuple(file for share in shares for file in share.files),
             tuple(patch for share in shares for patch in share.patches),

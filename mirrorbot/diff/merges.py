@@ -1,8 +1,9 @@
 """A merge's patch: the files that differ from every parent."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import permutations
+
+from msgspec.structs import replace
 
 from mirrorbot.diff.budget import Budget
 from mirrorbot.diff.combined import combined_hunks

@@ -1,8 +1,9 @@
 """One file's patch in git's format."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from mirrorbot.diff.content import NOTHING, Content, LineDiff
 from mirrorbot.diff.names import quote
@@ -12,8 +13,7 @@ from mirrorbot.text import decode
 Abbreviate = Callable[[str], str]
 
 
-@dataclass(frozen=True, slots=True)
-class FilePatch:
+class FilePatch(Struct, frozen=True):
     path: str
     text: str
 

@@ -1,14 +1,17 @@
 """Merges a merge commit's parents again, to see what its author changed by hand."""
 
+import hashlib
+import os
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pygit2
-from pygit2.enums import FileMode, MergeFileFlag, ObjectType
+from msgspec import Struct
+from pygit2.enums import FileMode, MergeFileFlag
 
 from mirrorbot.diff.content import MAX_FILE_SIZE
 from mirrorbot.diff.trees import Entry, Pair, absent
@@ -16,8 +19,7 @@ from mirrorbot.model import Commit
 from mirrorbot.objects import Objects
 
 
-@dataclass(frozen=True, slots=True)
-class Remerge:
+class Remerge(Struct, frozen=True):
     objects: Objects  # also holds the files that the automatic merge made
     differences: list[Pair]  # from the automatic merge to the commit
     conflicts: list[str]
@@ -117,7 +119,16 @@ class Remerger:
         except (UnicodeError, RuntimeError):  # pygit2 can return UTF-8 text only
             return None
         assert isinstance(merged, pygit2.index.MergeFileResult)
-        return self._repository.odb.write(ObjectType.BLOB, merged.contents.encode())
+        return self._store(merged.contents.encode())
+
+    def _store(self, content: bytes) -> pygit2.Oid:
+        """As a loose object. libgit2 would compress it, which takes longer than the merge."""
+        raw = b"blob %d\0%s" % (len(content), content)
+        name = hashlib.sha1(raw, usedforsecurity=False).hexdigest()
+        (folder := Path(self._folder, name[:2])).mkdir(exist_ok=True)
+        (arriving := folder / f"tmp_{os.getpid()}").write_bytes(zlib.compress(raw, 0))
+        arriving.replace(folder / name[2:])
+        return pygit2.Oid(hex=name)
 
 
 _FILES = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)

@@ -3,11 +3,10 @@
 import hmac
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Protocol
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from mirrorbot.model import ListedRepo, PullRequestEvent, RefUpdate, RunEvent
 from mirrorbot.text import encode
@@ -18,8 +17,7 @@ Number = Annotated[int, Meta(ge=0, le=2**53)]
 RefName = Annotated[str, Meta(max_length=4096)]
 
 
-@dataclass(frozen=True, slots=True)
-class Notification:
+class Notification(Struct, frozen=True):
     """One webhook request. With no `event`, it says only that refs have changed."""
 
     urls: tuple[str | None, ...]  # only ever compared with configured upstreams

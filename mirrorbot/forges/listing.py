@@ -3,10 +3,10 @@
 import asyncio
 import ssl
 import time
-from dataclasses import dataclass, field
 
 import aiohttp
 import msgspec
+from msgspec import Struct, field
 from yarl import URL
 
 from mirrorbot.config.credentials import Credential
@@ -21,8 +21,7 @@ _LONGEST_PAUSE = 10  # a rate limit that lasts longer ends this listing
 _TRIES = 3
 
 
-@dataclass(slots=True)
-class OwnerListing:
+class OwnerListing(Struct):
     repos: list[ListedRepo] = field(default_factory=list)
     error: str | None = None  # if set, `repos` may lack some
     not_before: float = 0  # when the forge will answer again
@@ -54,8 +53,7 @@ async def list_repos(source: Discover, credential: Credential | None) -> OwnerLi
     return listing
 
 
-@dataclass(slots=True)
-class _Lister:
+class _Lister(Struct):
     source: Discover
     session: aiohttp.ClientSession
     listing: OwnerListing

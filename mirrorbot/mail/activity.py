@@ -1,6 +1,6 @@
 """Mail about pull requests and CI runs."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from mirrorbot.config import Repo
 from mirrorbot.diff.compare import Diff
@@ -14,8 +14,7 @@ from mirrorbot.text import count, one_line
 _LONGEST_URL = 500
 
 
-@dataclass(frozen=True, slots=True)
-class PullRequestChanges:
+class PullRequestChanges(Struct, frozen=True):
     """What the mirror knows of a pull request."""
 
     diff: Diff | None = None

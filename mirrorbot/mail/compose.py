@@ -9,11 +9,11 @@ from mirrorbot.mail.drafts import Drafts
 from mirrorbot.mail.presenter import Presenter
 from mirrorbot.mail.writer import Writer
 from mirrorbot.model import DigestItem, Mail, Outgoing, Push
-from mirrorbot.parallel import in_shares
+from mirrorbot.parallel import spread
 from mirrorbot.routing.selection import Selection
 
 _AT_A_TIME = 600  # commit mails in memory
-_RUN = 12
+_WORTH_A_PROCESS = 12
 
 
 def compose(
@@ -56,26 +56,22 @@ def _thread(drafts: Drafts, writer: Writer, selection: Selection) -> Iterator[Ma
     if not capped and _is_one_commit(presenter, selection):
         yield writer.write(drafts.combined(selection))
         return
-    now = time.time()
-    summary = writer.write(drafts.summary(selection, capped=capped), date=now)
-    yield summary
+    now, summary_id = time.time(), writer.new_id()
 
-    def replies(numbers: Sequence[int]) -> tuple[dict[int, Mail], list[str]]:
+    def write(number: int) -> tuple[Mail, list[str]]:
+        """The summary is number 0. Faults go along, since this may be another process."""
+        if not number:
+            draft = drafts.summary(selection, capped=capped)
+            return writer.write(draft, date=now, message_id=summary_id), writer.faults
         # Mail readers sort a thread by its dates, which count whole seconds.
-        mails = {
-            n: writer.write(drafts.commit(selection, n), summary.message_id, now + n + 1)
-            for n in numbers
-        }
-        return mails, writer.faults
+        mail = writer.write(drafts.commit(selection, number - 1), summary_id, now + number)
+        return mail, writer.faults
 
-    for start in range(0, 0 if capped else len(commits), _AT_A_TIME):
-        numbers = range(start, min(start + _AT_A_TIME, len(commits)))
-        # Neighbours share files and so caches; dealing them out in runs also evens the load.
-        dealt = sorted(numbers, key=lambda number: number // _RUN % 4)
-        shares = in_shares(replies, dealt, _RUN)
-        writer.faults[:] = dict.fromkeys(fault for _, faults in shares for fault in faults)
-        written = {number: mail for mails, _ in shares for number, mail in mails.items()}
-        yield from (written[number] for number in numbers)
+    numbers = range(1 if capped else len(commits) + 1)
+    for start in numbers[::_AT_A_TIME]:
+        written = spread(write, numbers[start : start + _AT_A_TIME], _WORTH_A_PROCESS)
+        writer.faults[:] = dict.fromkeys(fault for _, faults in written for fault in faults)
+        yield from (mail for mail, _ in written)
 
 
 def _is_one_commit(presenter: Presenter, selection: Selection) -> bool:

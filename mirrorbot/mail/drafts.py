@@ -1,7 +1,9 @@
 """The four kinds of push mail: what each says, in its subject, headers and variables."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mirrorbot.config import Repo
 from mirrorbot.config.values import Address, is_address
@@ -49,8 +51,7 @@ def _numbers(pushes: Sequence[Push]) -> tuple[int, ...]:
     return tuple(push.update.number for push in pushes if push.update.number)
 
 
-@dataclass(frozen=True, slots=True)
-class Drafts:
+class Drafts(Struct, frozen=True):
     presenter: Presenter
     pages: str | None = None  # the address of the repository's page, if it has one
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mirrorbot.diff.compare import HIDDEN_LINES_PER_FILE
 from mirrorbot.diff.display import HiddenText
@@ -19,8 +21,7 @@ _CI_DEFINITION = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Notice:
+class Notice(Struct, frozen=True):
     kind: str
     lines: tuple[str, ...]
     patch: str = ""  # safe to show already; it goes at the end of the mail

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.changes.tags import TagHistory
@@ -38,8 +40,7 @@ _SIGNATURE = re.compile(
 _SIGNED = r"\n\n(\1 signature: not shown, and not checked)"
 
 
-@dataclass(frozen=True, slots=True)
-class _MergeEdits:
+class _MergeEdits(Struct, frozen=True):
     """What was decided by hand in a merge that is not clean."""
 
     diff: Diff = field(default_factory=Diff)

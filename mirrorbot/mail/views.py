@@ -1,8 +1,9 @@
 """The values that templates see, cut to the room that a mail has. See docs/templates.md."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeVar
+
+from msgspec import Struct
 
 from mirrorbot.diff.budget import Budget
 from mirrorbot.diff.compare import Diff
@@ -25,8 +26,7 @@ class Verbatim(str):
     __slots__ = ()
 
 
-@dataclass(frozen=True, slots=True)
-class PersonView:
+class PersonView(Struct, frozen=True):
     name: str
     email: str
     date: str
@@ -37,8 +37,7 @@ class PersonView:
         return cls(name, email, person.date)
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(Struct, frozen=True):
     label: str
     id: str
     short_id: str
@@ -48,8 +47,7 @@ class Row:
         return f"{self.label:>8} {self.short_id:<8} {self.subject}".rstrip(" ")
 
 
-@dataclass(frozen=True, slots=True)
-class TagView:
+class TagView(Struct, frozen=True):
     target: str
     target_type: str
     replaces: str | None
@@ -58,8 +56,7 @@ class TagView:
     shortlog: str
 
 
-@dataclass(frozen=True, slots=True)
-class CommitView:
+class CommitView(Struct, frozen=True):
     id: str
     short_id: str
     parents: tuple[str, ...]

@@ -3,8 +3,9 @@
 import secrets
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from email.utils import formatdate
+
+from msgspec import Struct, field
 
 from mirrorbot.config import Config
 from mirrorbot.config.repos import SMALLEST_MAIL_SIZE
@@ -19,15 +20,13 @@ _FITTING_ATTEMPTS = 8
 _ROOM_FOR_LISTS = 10_000  # in a smaller mail, the notices could crowd out the message
 
 
-@dataclass(frozen=True, slots=True)
-class Content:
+class Content(Struct, frozen=True):
     variables: Mapping[str, object]
     notices: Sequence[Notice] = ()
     has_patch: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
+class Draft(Struct, frozen=True):
     template: str
     subject: str
     content: Callable[[Room], Content]
@@ -59,8 +58,14 @@ class Writer:
         self._short_variants = short_variants
         self.faults: list[str] = []
 
-    def write(self, draft: Draft, parent: str | None = None, date: float | None = None) -> Mail:
-        message_id = self._new_id()
+    def write(
+        self,
+        draft: Draft,
+        parent: str | None = None,
+        date: float | None = None,
+        message_id: str | None = None,
+    ) -> Mail:
+        message_id = message_id or self.new_id()
         headers = {
             "Date": formatdate(date, localtime=True),
             **self._headers(draft, message_id, parent),
@@ -72,14 +77,14 @@ class Writer:
             data, has_patch = self._fit(draft, headers, self._max_size, "wanted")
             if self._short_variants and (has_patch or wire.size_as_sent(data) > SMALLEST_MAIL_SIZE):
                 # Replies name the full mail, so its stand-in refers to it too.
-                other = {"Message-ID": self._new_id(), "References": parent or message_id}
+                other = {"Message-ID": self.new_id(), "References": parent or message_id}
                 short, _ = self._fit(draft, headers | other, SMALLEST_MAIL_SIZE, "too large")
         except Exception as error:  # nothing in a repository may block its mail
             self.faults.append(f"a minimal mail replaced {draft.subject!r}: {error}")
             data = _minimal(draft, headers, "the text of this mail, which could not be made")
         return Mail(message_id, one_line(draft.subject), self.addresses, data, short, draft.pushes)
 
-    def _new_id(self) -> str:
+    def new_id(self) -> str:
         domain = self._config.mail.sender.email.rpartition("@")[2]
         return f"<{secrets.token_hex(12)}@{domain[-38:].lstrip('.-')}>"
 

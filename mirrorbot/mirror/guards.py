@@ -1,7 +1,8 @@
 """Holds back what looks like an accident upstream, until the operator accepts it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.globs import matcher

@@ -2,8 +2,9 @@
 
 import re
 import secrets
-from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from msgspec import Struct
 
 from mirrorbot.mirror.local import OWN_REFS
 from mirrorbot.model import Refs
@@ -13,8 +14,7 @@ _TIME = "%Y%m%d-%H%M%S"
 _NAME = re.compile(rf"{KEPT}(\d{{8}}-\d{{6}})-\w+/(.*)")
 
 
-@dataclass(frozen=True, slots=True)
-class KeptTip:
+class KeptTip(Struct, frozen=True):
     ref: str
     tip: str
     was: str  # the ref that had it

@@ -16,7 +16,7 @@ from mirrorbot.diff.content import load
 from mirrorbot.diff.trees import all_files, changed_pairs
 from mirrorbot.errors import GitError, RemoteError
 from mirrorbot.files import flush
-from mirrorbot.git import run_git
+from mirrorbot.git import list_objects, run_git
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.login import http_login, ssh_user
 from mirrorbot.mirror.remote import Connection
@@ -45,13 +45,9 @@ def uses_lfs(objects: Objects, old: str | None, new: str) -> bool | None:
 
 def pointers(objects: Objects, tips: Iterable[str], bases: Iterable[str]) -> dict[str, str]:
     """Each LFS object that `tips` reach and `bases` do not, with the blob that points to it."""
-    revisions = "".join([*(f"{tip}\n" for tip in tips), *(f"^{base}\n" for base in bases)])
     small_blobs = [f"--filter=blob:limit={_LARGEST_POINTER}", "--filter=object:type=blob"]
-    listing = run_git(
-        Path(objects.repository.path),
-        *("rev-list", "--objects", "--no-object-names", "--stdin", *small_blobs),
-        stdin=revisions.encode(),
-    )
+    path = Path(objects.repository.path)
+    listing = list_objects(path, tips, bases, "--no-object-names", *small_blobs)
     blobs = (found for found in listing.decode().split() if objects.size(found) < _LARGEST_POINTER)
     return {hit[1].decode(): blob for blob in blobs if (hit := _POINTER.match(objects.read(blob)))}
 

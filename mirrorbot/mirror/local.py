@@ -21,7 +21,9 @@ from mirrorbot.text import encode
 OWN_REFS = "refs/mirrorbot/"
 _LEFTOVER = re.compile(r".*\.lock|packed-refs\.new|pack_git2_.*|tmp_.*|\.tmp-.*")
 _SETTLING_TIME = 1.0  # a running git holds a lock, or leaves a file untouched, for less
-_MANY_REFS = 200  # from here on, one packed file is flushed in place of a file for each ref
+# From these numbers on, one packed file is flushed in place of a file for each ref.
+_FEW_REFS = 10  # in a mirror that has none yet
+_MANY_REFS = 200
 
 
 def packed_refs(refs: Refs) -> bytes:
@@ -32,7 +34,10 @@ def packed_refs(refs: Refs) -> bytes:
 class Mirror:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._packs = path / "objects" / "pack"
+
+    @property
+    def _packs(self) -> Path:
+        return self.path / "objects/pack"
 
     def exists(self) -> bool:
         return (self.path / "HEAD").exists() and (self.path / "objects").is_dir()
@@ -42,44 +47,43 @@ class Mirror:
 
     def stamp(self) -> str:
         """Changes when anyone touches a ref, a pack or the config. It reads no file."""
-        start, packs = len(str(self.path)), str(self._packs)
         # Not the time of a pack: git touches those that it only reads.
         marks = [
-            (entry.path[start:], status.st_size, entry.path.startswith(packs) or status.st_mtime_ns)
-            for entry, status in self._files()
+            (name, status.st_size, name.startswith("/objects/") or status.st_mtime_ns)
+            for name, status in self._files()
         ]
         return hashlib.sha1(ascii(sorted(marks)).encode(), usedforsecurity=False).hexdigest()
 
-    def _files(self) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
-        folders = [(str(self.path), False), (str(self._packs), False), (f"{self.path}/refs", True)]
+    def _files(self) -> Iterator[tuple[str, os.stat_result]]:
+        """By their paths in the mirror, which start with a slash."""
+        root, folders = str(self.path), ["", "/objects/pack", "/refs"]
         while folders:
-            folder, descend = folders.pop()
-            with suppress(FileNotFoundError), os.scandir(folder) as entries:
+            folder = folders.pop()
+            with suppress(FileNotFoundError), os.scandir(root + folder) as entries:
                 for entry in entries:
                     if not entry.is_dir():
-                        yield entry, entry.stat()
-                    elif descend:
-                        folders.append((entry.path, True))
+                        yield f"{folder}/{entry.name}", entry.stat()
+                    elif folder.startswith("/refs"):
+                        folders.append(f"{folder}/{entry.name}")
 
     def clutter(self) -> tuple[int, int]:
         """The numbers of packs and of loose refs."""
-        paths = [entry.path for entry, _ in self._files()]
-        refs = f"{self.path}/refs/"
-        return sum(p.endswith(".pack") for p in paths), sum(p.startswith(refs) for p in paths)
+        names = [name for name, _ in self._files()]
+        return sum(n.endswith(".pack") for n in names), sum(n.startswith("/refs/") for n in names)
 
     def sweep(self) -> None:
         """Remove the locks and half-written packs of a killed run."""
         leftovers = [
-            (entry.path, status.st_mtime)
-            for entry, status in self._files()
-            if self._is_leftover(Path(entry.path))
+            (path, status.st_mtime)
+            for name, status in self._files()
+            if self._is_leftover(path := self.path / name[1:])
         ]
         if any(time.time() - changed < _SETTLING_TIME for _, changed in leftovers):
             time.sleep(_SETTLING_TIME)
         for path, changed in leftovers:
             with suppress(FileNotFoundError):
-                if os.stat(path).st_mtime == changed and self._is_leftover(Path(path)):
-                    os.unlink(path)
+                if path.stat().st_mtime == changed and self._is_leftover(path):
+                    path.unlink()
 
     def _is_leftover(self, path: Path) -> bool:
         if path.parent not in (self.path, self._packs):
@@ -125,7 +129,7 @@ class Mirror:
         if not updates:
             return
         many = len(updates) >= _MANY_REFS
-        if many and not self.open().repository.raw_listall_references():
+        if len(updates) >= _FEW_REFS and not self._has_refs():
             self._replace("packed-refs", packed_refs({u.ref: u.new for u in updates if u.new}))
             return
         commands = "".join(
@@ -141,6 +145,9 @@ class Mirror:
         )
         if many:
             run_git(self.path, "pack-refs", "--all", settings=durable)
+
+    def _has_refs(self) -> bool:
+        return next(self.open().repository.references.iterator(), None) is not None
 
     def _replace(self, name: str, content: bytes) -> None:
         lock = self.path / f"{name}.lock"

@@ -1,7 +1,8 @@
 """Decides what a sync does to the refs. It changes nothing itself."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.globs import matcher

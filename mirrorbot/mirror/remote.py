@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar, cast
 
 import pygit2
+from msgspec import Struct
 
 from mirrorbot.config.credentials import Credential, credential_for
 from mirrorbot.errors import ConfigError, RemoteError
@@ -30,9 +30,12 @@ _CAUSES = {
     "invalid packet line": "it is a shallow clone, or no git server, and cannot be mirrored",
 }
 
+# Both or neither: the connect timeout alone breaks HTTP.
+pygit2.settings.server_connect_timeout = CONNECT_TIMEOUT * 1000
+pygit2.settings.server_timeout = SILENCE_TIMEOUT * 1000
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+
+class Listing(Struct, frozen=True):
     refs: Refs
     head: str | None = None  # the branch that HEAD names
 
@@ -61,9 +64,6 @@ class Connection:
         self.credential = credential = credential_for(credentials, url)
         self.known_hosts: Path | None = None
         self._host_keys = None
-        # Both or neither: the connect timeout alone breaks HTTP.
-        pygit2.settings.server_connect_timeout = CONNECT_TIMEOUT * 1000
-        pygit2.settings.server_timeout = SILENCE_TIMEOUT * 1000
         with self.explaining():
             if url.scheme == "file":
                 _check_folder(Path(url.path))

@@ -6,17 +6,21 @@ upstream. Here it only brings a pack, which is checked before the mirror sees it
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pygit2
+from pygit2.ffi import ffi
 
 from mirrorbot.config.credentials import Credential
 from mirrorbot.errors import GitError, RemoteError
-from mirrorbot.git import run_git
+from mirrorbot.files import flush
+from mirrorbot.git import list_objects
 from mirrorbot.mirror.local import packed_refs
 from mirrorbot.mirror.login import Callbacks
 from mirrorbot.mirror.remote import Connection, Listing, refspecs
 from mirrorbot.model import Refs
 from mirrorbot.objects import Objects
+from mirrorbot.parallel import meanwhile
 from mirrorbot.urls import GitUrl
 
 # libgit2 tries each refspec on each advertised ref. Past this many tries, globs are quicker.
@@ -28,6 +32,12 @@ class _PackArrivedError(Exception):
 
 
 class _FetchCallbacks(Callbacks):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # pygit2 would have libgit2 call into Python for every object, a sixth of a first fetch.
+        if name == "fetch_options":
+            value.callbacks.transfer_progress = ffi.NULL
+        super().__setattr__(name, value)
+
     def update_tips(self, refname: str, old: pygit2.Oid, new: pygit2.Oid) -> None:
         raise _PackArrivedError
 
@@ -58,9 +68,11 @@ class Upstream:
             with connection.explaining(), suppress(_PackArrivedError):
                 callbacks = connection.callbacks(_FetchCallbacks)
                 connection.remote.fetch(specs, callbacks=callbacks, proxy=connection.proxy)
+        packs = list(self._path.glob("objects/pack/*.pack"))
         if unchecked := set(wanted.values()).difference(current.values()):
-            self._check_complete(unchecked, bases)
-        return list(self._path.glob("objects/pack/*.pack"))
+            with meanwhile(lambda: list(map(flush, packs))):  # or the mirror would wait for it
+                self._check_complete(unchecked, bases)
+        return packs
 
     def _refspecs(self, missing: list[str], target: Refs) -> list[str]:
         sources = missing
@@ -78,11 +90,8 @@ class Upstream:
         ]
 
     def _check_complete(self, tips: set[str], bases: set[str]) -> None:
-        revisions = "".join([*(f"{tip}\n" for tip in tips), *(f"^{tip}\n" for tip in bases)])
         try:
-            run_git(
-                self._path, "rev-list", "--objects", "--quiet", "--stdin", stdin=revisions.encode()
-            )
+            list_objects(self._path, tips, bases, "--quiet")
         except GitError as error:
             raise RemoteError(
                 f"{self.connection.url}: its history arrived incomplete, with objects missing; "

@@ -4,8 +4,9 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, Repo
@@ -14,7 +15,7 @@ from mirrorbot.mail.drafts import Drafts
 from mirrorbot.mail.presenter import Presenter
 from mirrorbot.mail.writer import Writer
 from mirrorbot.model import AsfSettings, Outgoing, Push, Refs, refs_after
-from mirrorbot.routing import asf_yaml
+from mirrorbot.routing import asf_routes
 from mirrorbot.routing.rules import Audience, Rule, all_rules, audiences
 from mirrorbot.routing.selection import Selector
 
@@ -25,7 +26,7 @@ def rules_for(config: Config, repo: Repo, *settings: AsfSettings) -> list[Rule]:
     if not repo.notify:
         return []
     in_use = settings if repo.asf_yaml else ()
-    routes = [route for each in in_use for route in asf_yaml.routes(each, repo.allowed_domains)]
+    routes = [route for each in in_use for route in asf_routes.routes(each, repo.allowed_domains)]
     return list(all_rules(config, repo, list(dict.fromkeys(routes))))
 
 
@@ -33,8 +34,7 @@ def has_readers(config: Config, repo: Repo) -> bool:
     return repo.asf_yaml or bool(audiences(rules_for(config, repo)))
 
 
-@dataclass(slots=True)
-class Announcer:
+class Announcer(Struct):
     config: Config
     repo: Repo
     graph: Graph

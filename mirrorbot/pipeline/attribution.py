@@ -1,7 +1,8 @@
 """Matches what a sync fetched with the pushes that webhooks reported."""
 
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from mirrorbot.changes import chains
 from mirrorbot.changes.describe import in_mail_order

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 import msgspec
 
@@ -13,7 +12,7 @@ from mirrorbot.model import AsfSettings, Batch, Mail, Outgoing, Push, Refs, refs
 from mirrorbot.objects import Objects
 from mirrorbot.pipeline.announce import Announcer, rendered, rules_for
 from mirrorbot.pipeline.job_state import Job
-from mirrorbot.routing import asf_yaml
+from mirrorbot.routing import asf_routes, asf_yaml
 from mirrorbot.routing.rules import audiences
 from mirrorbot.store import repos
 from mirrorbot.store.database import transaction
@@ -54,8 +53,8 @@ def complete(job: Job, graph: Graph, batch: Batch, known: Refs, crashes: int = 0
     if batch.announced or result.warnings:
         repos.note_warning(job.db, job.record.id, next(iter(result.warnings), None))
     if settings != job.record.asf_yaml:
-        result.warnings += asf_yaml.complaints(settings, job.repo.allowed_domains)
-    job.record = replace(job.record, patterns=batch.patterns, asf_yaml=settings)
+        result.warnings += asf_routes.complaints(settings, job.repo.allowed_domains)
+    job.record = repos.register(job.db, job.repo)  # as the batch left it
     _look_for_lfs(job, graph, batch)
 
 

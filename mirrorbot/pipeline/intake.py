@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.forges.base import Notification

@@ -1,7 +1,8 @@
 """What the parts of one sync share."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.mirror.local import Mirror
@@ -14,8 +15,7 @@ from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
 
 
-@dataclass
-class Job:
+class Job(Struct, dict=True):
     config: Config
     repo: Repo
     db: Database

@@ -3,12 +3,12 @@
 import sqlite3
 import time
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
+
+from msgspec.structs import replace
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.locks import repo_lock, take_turn
-from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.remote import Connection
 from mirrorbot.mirror.scratch import scratch_in, temporary_scratch
 from mirrorbot.model import RefResult
@@ -36,8 +36,8 @@ def sync_repo(config: Config, repo: Repo) -> RepoResult:
         db = _worker_database(config.data_dir)
         record = repos.register(db, repo)
         with reporting(result), scratch_in(config.scratch_path) as scratch:
-            steps.run(Job(config, repo, db, record, scratch, result))
-            _look_after(config, db, repo, result)
+            steps.run(job := Job(config, repo, db, record, scratch, result))
+            _look_after(job)
         if result.error:
             with suppress(sqlite3.Error):  # on a full disk, the first error says more
                 repos.note_failure(db, record.id, time.time(), result.error)
@@ -53,14 +53,13 @@ def _mail_activity(config: Config, repo: Repo, ledger: Ledger, result: RepoResul
         result.warnings += mailer.faults
 
 
-def _look_after(config: Config, db: Database, repo: Repo, result: RepoResult) -> None:
-    record, now = repos.register(db, repo), time.time()
+def _look_after(job: Job) -> None:
+    record, result, now = job.record, job.result, time.time()
     if record.next_check is None:
-        repos.update(db, record.id, next_check=maintenance.first_check(now))
-    mirror = Mirror(config.mirror_path(repo.name))
-    result.error, result.mostly_done = explain_damage(config, record), True
-    result.upkeep_due = maintenance.is_due(repo, record, now) or bool(
-        result.updates and maintenance.is_cluttered(mirror)
+        job.note(next_check=maintenance.first_check(now))
+    result.error, result.mostly_done = explain_damage(job.config, record), True
+    result.upkeep_due = maintenance.is_due(job.repo, record, now) or bool(
+        result.updates and maintenance.is_cluttered(job.mirror)
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from mirrorbot.config import Config, Repo
 from mirrorbot.delivery.sender import Delivery, deliver
 from mirrorbot.mirror import scratch
-from mirrorbot.pipeline import alerts, discovery, identity, jobs
+from mirrorbot.pipeline import alerts, discovery, identity, idle, jobs
 from mirrorbot.pipeline.digests import queue_digests
 from mirrorbot.pipeline.results import RepoResult
 from mirrorbot.pipeline.workers import Task, run_all
@@ -50,13 +50,12 @@ def sync(
         chosen = config.select(tuple(names))
         if dry_run:
             records = identity.match(config.repos, repos.by_name(db).values())
-            tasks = [Task(jobs.rehearse_repo, repo, (records.get(repo.name),)) for repo in chosen]
         else:
             identity.follow_renames(config, db)
-            tasks = [Task(jobs.sync_repo, repo) for repo in chosen]
-    synced = _run(config, tasks, on_progress)
     if dry_run:
-        return SyncReport(synced)
+        tasks = [Task(jobs.rehearse_repo, repo, (records.get(repo.name),)) for repo in chosen]
+        return SyncReport(_run(config, tasks, on_progress))
+    synced = _sync_all(config, chosen, on_progress)
     with opened(config.data_dir) as db:
         alerts.queue_due(config, db, time.time())
         queue_digests(config, db, time.time())
@@ -65,6 +64,15 @@ def sync(
     afterwards = _run(config, later)
     scratch.sweep(config.scratch_path)
     return SyncReport(synced, delivery, afterwards, all(listed))
+
+
+def _sync_all(
+    config: Config, chosen: list[Repo], on_progress: OnProgress | None
+) -> list[RepoResult]:
+    settled = idle.survey(config, chosen)
+    tasks = [Task(jobs.sync_repo, repo) for repo in chosen if repo.name not in settled]
+    results = {result.name: result for result in _run(config, tasks, on_progress)}
+    return [results.get(repo.name) or RepoResult(repo.name) for repo in chosen]
 
 
 def follow_ups(repo: Repo, result: RepoResult) -> Iterable[Task]:

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Repo
@@ -16,8 +18,7 @@ from mirrorbot.mirror.upstream import Upstream
 from mirrorbot.model import Batch, Hold, Refs
 
 
-@dataclass(frozen=True, slots=True)
-class Proposal:
+class Proposal(Struct, frozen=True):
     batch: Batch | None  # None: everything is held
     holds: list[Hold]
     packs: list[Path] = field(default_factory=list)

@@ -1,7 +1,8 @@
 """`kept drop`: removes old tips at once, with all that we stored of them."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config
@@ -22,8 +23,7 @@ _SHOWN = re.compile(rb"(?m)^X-Git-(?:Rev|Reftype: annotated tag\n.*\nX-Git-Newre
 _ROW = re.compile(rb"(?m)^( {1,8}(?:from|at|was|new|add|discard|omit) ([0-9a-f]{4,40}) ).*")
 
 
-@dataclass(frozen=True, slots=True)
-class Purged:
+class Purged(Struct, frozen=True):
     tips: list[KeptTip]
     commits: int
     mails: int

@@ -5,11 +5,10 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import pygit2
-from msgspec import structs
+from msgspec.structs import asdict, replace
 
 from mirrorbot.changes.describe import describe
 from mirrorbot.changes.graph import Graph
@@ -66,7 +65,7 @@ def unconfigured(config: Config, path: Path) -> Repo:
     """Settings for a repository that the config does not name."""
     url = parse_url(str(path.resolve()))
     name = re.sub(r"[^\w.+-]+", "-", url.last_part).strip(".-")[:50] or "repository"
-    return Repo(**structs.asdict(config.defaults), name=name, upstream=url)
+    return Repo(**asdict(config.defaults), name=name, upstream=url)
 
 
 def range_push(
@@ -140,10 +139,10 @@ def resend(
 ) -> int:
     """Queue the mail for a range again, and return how many mails that is."""
     (repo,) = config.select([name])
-    repo = structs.replace(repo, notify=True, max_commit_mails=sys.maxsize, max_ref_mails=1)
+    repo = replace(repo, notify=True, max_commit_mails=sys.maxsize, max_ref_mails=1)
     if to and not (config.sends_mail or config.maildir):
         raise UsageError("--to needs a transport; add [smtp], [sendmail] or [maildir]")
-    rules = [own_rule(structs.replace(repo, to=to))] if to else configured_rules(config, repo)
+    rules = [own_rule(replace(repo, to=to))] if to else configured_rules(config, repo)
     if not audiences(rules):
         raise UsageError(f"{name} has no recipients; name one with --to")
     graph = Graph(open_mirror(config, name))

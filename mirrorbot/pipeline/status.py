@@ -1,16 +1,17 @@
 """How each repository and the outbox stand. The field names are the keys of `status --json`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
+
+from msgspec import Struct
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.logs import printable
 from mirrorbot.model import Hold, RefResult
 from mirrorbot.pipeline import identity
 from mirrorbot.pipeline.holds import explain_holds
-from mirrorbot.routing.asf_yaml import complaints
+from mirrorbot.routing.asf_routes import complaints
 from mirrorbot.store import discovered, downstreams, holds, outbox, repos
 from mirrorbot.store.database import Database
 from mirrorbot.store.downstreams import DownstreamRecord
@@ -19,8 +20,7 @@ from mirrorbot.store.repos import RepoRecord
 State = Literal["new", "ok", "failing", "held"]
 
 
-@dataclass(frozen=True, slots=True)
-class HoldStatus:
+class HoldStatus(Struct, frozen=True):
     ref: str
     reason: str
     old: str
@@ -28,8 +28,7 @@ class HoldStatus:
     since: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class DownstreamStatus:
+class DownstreamStatus(Struct, frozen=True):
     url: str
     state: State
     last_success: str | None
@@ -37,8 +36,7 @@ class DownstreamStatus:
     refs: tuple[RefResult, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class RepoStatus:
+class RepoStatus(Struct, frozen=True):
     name: str
     upstream: str
     state: State
@@ -50,22 +48,19 @@ class RepoStatus:
     downstreams: list[DownstreamStatus]
 
 
-@dataclass(frozen=True, slots=True)
-class Orphan:
+class Orphan(Struct, frozen=True):
     name: str
     upstream: str
     path: str
 
 
-@dataclass(frozen=True, slots=True)
-class DiscoveryStatus:
+class DiscoveryStatus(Struct, frozen=True):
     owner: str
     last_success: str | None
     error: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
+class Status(Struct, frozen=True):
     repos: list[RepoStatus]
     outbox: dict[str, int]
     orphans: list[Orphan]
@@ -77,8 +72,10 @@ def timestamp(time: float | None) -> str | None:
 
 
 def explain_damage(config: Config, record: RepoRecord) -> str | None:
+    if not record.damage:
+        return None
     path = config.mirror_path(record.name)
-    return record.damage and printable(
+    return printable(
         f"the mirror is damaged ({record.damage}); move {path} away and sync to rebuild it"
     )
 

@@ -1,21 +1,21 @@
 """One sync of one repository, top to bottom. It runs in a worker, under the repository's lock."""
 
-import hashlib
 import time
+from contextlib import nullcontext
 
 from mirrorbot.changes.graph import Graph
-from mirrorbot.config import Repo
+from mirrorbot.mail import templates
 from mirrorbot.mirror import lfs
-from mirrorbot.mirror.remote import Listing
 from mirrorbot.mirror.upstream import Upstream
 from mirrorbot.model import Batch, Refs, refs_after
+from mirrorbot.parallel import meanwhile
 from mirrorbot.pipeline.attribution import attribute, settle
 from mirrorbot.pipeline.completion import complete, finish_journal, is_whole, preview
 from mirrorbot.pipeline.holds import explain_holds
+from mirrorbot.pipeline.idle import listing_digest
 from mirrorbot.pipeline.job_state import Job
 from mirrorbot.pipeline.proposal import Proposal, mirror_refs, propose
 from mirrorbot.store import holds, repos
-from mirrorbot.text import encode
 
 
 def run(job: Job) -> None:
@@ -24,7 +24,7 @@ def run(job: Job) -> None:
         job.mirror.sweep()
         finish_journal(job)
     listed_at, upstream = time.time(), job.connect()
-    listing = _digest(job.repo, upstream.listing)
+    listing = listing_digest(job.repo, upstream.listing)
     if not as_left or listing != job.record.listing:
         if not _catch_up(job, upstream, as_left=as_left):
             job.note(last_attempt=time.time(), error=None, listing=None)
@@ -40,7 +40,9 @@ def _catch_up(job: Job, upstream: Upstream, *, as_left: bool) -> bool:
     job.scratch.borrow(job.mirror)
     known = job.ledger.refs()
     current = known if as_left else mirror_refs(job.mirror, job.repo, known)
-    proposal = _propose(job, upstream, known, current)
+    may_mail = known and job.repo.notify
+    with meanwhile(lambda: templates.warm_up(job.config.templates)) if may_mail else nullcontext():
+        proposal = _propose(job, upstream, known, current)
     if batch := proposal.batch:
         arrived = _arriving(job, batch) if as_left else frozenset()
         if not as_left:
@@ -67,13 +69,6 @@ def rehearse(job: Job) -> None:
     if batch := _propose(job, job.connect(), known, current).batch:
         batch, _ = attribute(job.db, job.record, graph, batch, wait=False)
         job.result.previews += preview(job, graph, batch, known)
-
-
-def _digest(repo: Repo, listing: Listing) -> str:
-    """Of all that decides what a sync does."""
-    settings = repr((repo.refs, repo.protect, repo.lfs, repo.asf_yaml, listing.head))
-    lines = [settings, *listing.refs, *listing.refs.values()]
-    return hashlib.sha256(encode("\n".join(lines))).hexdigest()
 
 
 def _propose(job: Job, upstream: Upstream, known: Refs, current: Refs) -> Proposal:

@@ -10,33 +10,30 @@ from concurrent import futures
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import islice
 from multiprocessing.connection import wait
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import pebble
-from msgspec import structs
+from msgspec import Struct, structs
 
 from mirrorbot import parallel
 from mirrorbot.config import Config, Repo
-from mirrorbot.config.credentials import credential_for
+from mirrorbot.config.credentials import authority_for
 from mirrorbot.config.values import spell_duration
 from mirrorbot.pipeline.results import RepoResult
 from mirrorbot.urls import GitUrl
 
+R = TypeVar("R")
+WORKER_DIED = (pebble.ProcessExpired, BrokenProcessPool)
 
-@dataclass(frozen=True, eq=False)
-class Task:
+
+class Task(Struct, frozen=True, eq=False):
     job: Callable[..., RepoResult]  # takes the config, the repository and the arguments
     repo: Repo
     arguments: tuple[object, ...] = ()
     downstream: GitUrl | None = None  # the server that it talks to, if not the upstream
-
-    def trusts(self, config: Config) -> Path | None:
-        credential = credential_for(config.credentials, self.downstream or self.repo.upstream)
-        return credential.ca_file if credential else None
 
 
 def start_worker() -> None:
@@ -74,7 +71,9 @@ class Workers:
     def __init__(self, size: int, start_method: Literal["fork", "forkserver"] = "fork") -> None:
         self._context: Any = multiprocessing.get_context(start_method)
         if start_method == "forkserver":
-            self._context.set_forkserver_preload([__name__, "mirrorbot.pipeline.jobs"])
+            self._context.set_forkserver_preload([__name__, "mirrorbot.pipeline.jobs", "jinja2"])
+        else:  # how often the pool looks at its workers, and so how long it takes to wind down
+            pebble.CONSTS.sleep_unit = 0.01
         self._size = size
         self._pools: dict[Path | None, pebble.ProcessPool] = {}
 
@@ -85,18 +84,28 @@ class Workers:
             pool.join()
 
     def submit(self, config: Config, task: Task) -> Future[RepoResult]:
+        arguments = (task.job, without_repos(config), task.repo, *task.arguments)
+        authority = authority_for(config.credentials, task.downstream or task.repo.upstream)
+        return self.call(_run_job, arguments, task.repo.timeout, authority)
+
+    def call(
+        self,
+        work: Callable[..., R],
+        arguments: Sequence[object],
+        timeout: float,
+        authority: Path | None = None,
+    ) -> Future[R]:
         # A process trusts a CA for good and for every server, so each CA gets its own workers.
-        pool = self._pools.get(authority := task.trusts(config))
+        pool = self._pools.get(authority)
         if not pool or not pool.active:
             pool = pebble.ProcessPool(self._size, initializer=start_worker, context=self._context)
             self._pools[authority] = pool
-        # The other repositories would be pickled for every job.
-        arguments = (
-            structs.replace(config, repos=(), discover=(), pushers={}),
-            task.repo,
-            *task.arguments,
-        )
-        return pool.schedule(_run_job, (task.job, *arguments), timeout=float(task.repo.timeout))
+        return pool.schedule(work, arguments, timeout=float(timeout))
+
+
+def without_repos(config: Config) -> Config:
+    """For a worker: the other repositories would be pickled for every job."""
+    return structs.replace(config, repos=(), discover=(), pushers={})
 
 
 def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:
@@ -105,7 +114,7 @@ def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:
     except TimeoutError:
         limit = spell_duration(task.repo.timeout)
         error = f"timed out: not done by its deadline (timeout = {limit})"
-    except (pebble.ProcessExpired, BrokenProcessPool):
+    except WORKER_DIED:
         error = "its worker process died; is memory short?"
     url = task.downstream.clean if task.downstream else None
     return RepoResult(
@@ -115,8 +124,6 @@ def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:
 
 def run_all(config: Config, tasks: Sequence[Task]) -> Iterator[tuple[Task, RepoResult]]:
     """Results as they come."""
-    # How often the pool looks at its workers, and so also how long it takes to wind down.
-    pebble.CONSTS.sleep_unit = 0.005 if len(tasks) < 100 else 0.05
     with closing(Workers(min(config.workers, len(tasks)))) as workers:
         # A few at a time: the pool looks through all that it holds, many times a second.
         waiting = iter(tasks)

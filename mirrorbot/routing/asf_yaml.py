@@ -1,18 +1,17 @@
-"""Recipients that a repository names itself, in the `notifications:` of its .asf.yaml."""
+"""Reads the `notifications:` of a repository's .asf.yaml."""
 
 from collections.abc import Iterator
 
-from mirrorbot.config.routes import Route
-from mirrorbot.config.values import Address, Addresses, Strings
+from mirrorbot.config.values import Addresses
 from mirrorbot.diff.trees import FILE, find_entry
 from mirrorbot.globs import is_cheap_pattern, path_matcher
 from mirrorbot.model import AsfSettings
 from mirrorbot.objects import Objects
+from mirrorbot.routing.asf_routes import EVENTS
 from mirrorbot.text import one_line
 
 LARGEST_FILE = 100_000
 MOST_ENTRIES = 200
-_EVENTS = {"commits": ("commits", "tags"), "pullrequests": ("pull-requests",), "jobs": ("jobs",)}
 
 
 def read(objects: Objects, commit: str | None, earlier: AsfSettings) -> AsfSettings:
@@ -46,7 +45,7 @@ def _mapping(value: object, what: str) -> dict[str, object]:
 
 def _entries(document: object) -> Iterator[tuple[str, str, str]]:
     settings = _mapping(_mapping(document, "the file").get("notifications"), "notifications")
-    wanted = [(key, "", settings.get(key)) for key in _EVENTS]
+    wanted = [(key, "", settings.get(key)) for key in EVENTS]
     for pattern, value in _mapping(settings.get("commits_by_path"), "commits_by_path").items():
         if not pattern.strip() or not pattern.isprintable() or not is_cheap_pattern(pattern):
             raise ValueError(
@@ -57,30 +56,3 @@ def _entries(document: object) -> Iterator[tuple[str, str, str]]:
     for key, pattern, value in wanted:
         if value and value not in ("~", "null"):
             yield from ((key, pattern, address.email) for address in Addresses.parse(value))
-
-
-def is_allowed(email: str, domains: tuple[str, ...]) -> bool:
-    local, _, domain = email.lower().rpartition("@")
-    relays = "%" in local or "!" in local  # old ways to have a server pass mail on elsewhere
-    return not relays and any(f".{domain}".endswith(f".{each.lower()}") for each in domains)
-
-
-def routes(settings: AsfSettings, domains: tuple[str, ...]) -> list[Route]:
-    return [
-        Route(
-            to=Addresses([Address(email)]),
-            events=Strings(("commits",) if pattern else _EVENTS[key]),
-            paths=Strings([pattern] if pattern else []),
-        )
-        for key, pattern, email in settings.entries
-        if is_allowed(email, domains)
-    ]
-
-
-def complaints(settings: AsfSettings, domains: tuple[str, ...]) -> Iterator[str]:
-    if settings.error:
-        yield f".asf.yaml is not usable, so its last good settings stay: {settings.error}"
-    if refused := sorted(
-        {email for *_, email in settings.entries if not is_allowed(email, domains)}
-    ):
-        yield f".asf.yaml names addresses outside allowed_domains: {', '.join(refused[:5])}"

@@ -1,7 +1,8 @@
 """Gathers what applies to one repository: its own `to`, the routes, and its .asf.yaml."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.routes import Route
@@ -12,15 +13,13 @@ from mirrorbot.model import BRANCHES, short_name
 NOBODY = Address("")
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
+class Rule(Struct, frozen=True):
     origin: str  # where the operator finds it
     route: Route
     excluded: str | None = None  # why it does not apply to this repository
 
 
-@dataclass(frozen=True, slots=True)
-class Audience:
+class Audience(Struct, frozen=True):
     """Addresses that the same routes name, and that so get the same mail."""
 
     addresses: tuple[Address, ...]

@@ -1,8 +1,10 @@
 """What each audience is to hear of a sync's pushes. `new` is relative to what it has heard."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mirrorbot.changes.describe import describe
 from mirrorbot.changes.graph import Graph
@@ -15,8 +17,7 @@ _ADDED = ("new", "add")
 _DROPPED = ("discard", "omit")
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
+class Selection(Struct, frozen=True):
     push: Push  # with the rows and labels that this audience sees
     commits: tuple[str, ...]  # those that get a mail of their own
     route: Route  # the fullest of those that take it

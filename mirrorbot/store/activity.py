@@ -1,8 +1,7 @@
 """Pull-request and CI events until they are mailed, and the threads that they continue."""
 
-from dataclasses import astuple, dataclass
-
-from msgspec import json
+from msgspec import Struct, json
+from msgspec.structs import astuple
 
 from mirrorbot.model import PullRequestEvent, RunEvent
 from mirrorbot.store.database import Database
@@ -11,8 +10,7 @@ Activity = PullRequestEvent | RunEvent
 _KINDS: dict[str, type[Activity]] = {"pull-requests": PullRequestEvent, "jobs": RunEvent}
 
 
-@dataclass(frozen=True, slots=True)
-class RunState:
+class RunState(Struct, frozen=True):
     number: int = 0
     attempt: int = 0
     failing: bool = False

@@ -1,8 +1,7 @@
 """What each `[[discover]]` table's forge last listed."""
 
-from dataclasses import dataclass, replace
-
-from msgspec import json
+from msgspec import Struct, json
+from msgspec.structs import replace
 
 from mirrorbot.logs import printable
 from mirrorbot.model import ListedRepo
@@ -11,8 +10,7 @@ from mirrorbot.store.database import Database, transaction
 _CLOCK_SKEW = 300
 
 
-@dataclass(frozen=True, slots=True)
-class SourceRecord:
+class SourceRecord(Struct, frozen=True):
     began: float | None = None  # the first complete listing
     last_success: float | None = None
     not_before: float = 0

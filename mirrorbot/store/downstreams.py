@@ -1,7 +1,8 @@
 """How the last push to each downstream went."""
 
 import json
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from mirrorbot.logs import printable
 from mirrorbot.model import RefResult
@@ -10,8 +11,7 @@ from mirrorbot.store.database import Database
 _MOST_RESULTS = 200
 
 
-@dataclass(frozen=True, slots=True)
-class DownstreamRecord:
+class DownstreamRecord(Struct, frozen=True):
     last_success: float | None = None
     error: str | None = None
     refs: tuple[RefResult, ...] = ()

@@ -1,6 +1,6 @@
 """Pushes that webhooks reported, until a sync has used them."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from mirrorbot.model import RefUpdate
 from mirrorbot.store.database import Database
@@ -9,8 +9,7 @@ from mirrorbot.text import decode, encode
 REMEMBER_FOR = 7 * 86400  # longer than forges offer a redelivery
 
 
-@dataclass(frozen=True, slots=True)
-class StoredEvent:
+class StoredEvent(Struct, frozen=True):
     id: int
     update: RefUpdate
     received: float

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from mirrorbot.model import Batch, Outgoing, Push, Refs, RefUpdate
 from mirrorbot.store import events, outbox, pushes
@@ -12,8 +13,7 @@ from mirrorbot.text import decode, encode
 _UPDATE_LISTS = ("moves", "announced", "silent")
 
 
-@dataclass(frozen=True, slots=True)
-class Ledger:
+class Ledger(Struct, frozen=True):
     db: Database
     repo_id: int
 

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from mirrorbot.errors import UsageError
 from mirrorbot.logs import printable
@@ -17,8 +18,7 @@ _FIRST_WAIT, _LONGEST_WAIT = 10, 3600
 State = Literal["waiting", "sent", "failed"]
 
 
-@dataclass(frozen=True, slots=True)
-class Recipient:
+class Recipient(Struct, frozen=True):
     address: str
     state: State
     shortened: bool
@@ -26,8 +26,7 @@ class Recipient:
     error: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+class Entry(Struct, frozen=True):
     id: int
     repo: str | None
     message_id: str

@@ -3,8 +3,9 @@
 import json
 import sqlite3
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from mirrorbot.logs import printable
 from mirrorbot.model import Label, Push, Pusher, RefUpdate, short_name
@@ -16,8 +17,7 @@ _CORRECTABLE_FOR = 86400
 _COLUMNS = "number, time, ref, old, new, ref_type, forced, pusher, pusher_source, mails, row_count"
 
 
-@dataclass(frozen=True, slots=True)
-class LoggedPush:
+class LoggedPush(Struct, frozen=True):
     number: int
     time: float
     update: RefUpdate

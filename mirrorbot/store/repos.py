@@ -1,11 +1,11 @@
 """Each repository's identity, and how its last sync went."""
 
-import json
 import sqlite3
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from typing import Any
 
-import msgspec
+from msgspec import Struct, field, json
 
 from mirrorbot.config.repos import DiscoveredRepo, Repo
 from mirrorbot.logs import printable
@@ -13,8 +13,7 @@ from mirrorbot.model import AsfSettings
 from mirrorbot.store.database import Database, transaction
 
 
-@dataclass(frozen=True, slots=True)
-class RepoRecord:
+class RepoRecord(Struct, frozen=True):
     name: str
     upstream: str
     id: int = 0  # 0: not in the database yet
@@ -37,10 +36,15 @@ class RepoRecord:
     asf_yaml: AsfSettings = field(default_factory=AsfSettings)
 
 
+_read_patterns = json.Decoder(tuple[str, ...]).decode
+_read_asf_settings = json.Decoder(AsfSettings).decode
+
+
 def _record(row: sqlite3.Row) -> RepoRecord:
-    patterns = row["patterns"] and tuple(json.loads(row["patterns"]))
-    settings = msgspec.json.decode(row["asf_yaml"] or "{}", type=AsfSettings)
-    return RepoRecord(**{**row, "patterns": patterns, "asf_yaml": settings})
+    columns: dict[str, Any] = dict(zip(row.keys(), row, strict=True))
+    columns["patterns"] = row["patterns"] and _read_patterns(row["patterns"])
+    columns["asf_yaml"] = _read_asf_settings(row["asf_yaml"] or "{}")
+    return RepoRecord(**columns)
 
 
 def find(db: Database, name: str) -> RepoRecord | None:
@@ -53,15 +57,18 @@ def by_name(db: Database) -> dict[str, RepoRecord]:
 
 
 def register(db: Database, repo: Repo) -> RepoRecord:
-    record, origin = find(db, repo.name), origin_of(repo)
-    if record and (record.upstream, record.origin) == (repo.upstream.clean, origin):
+    if (record := find(db, repo.name)) and is_up_to_date(record, repo):
         return record
     rows = db.execute(
         "INSERT INTO repo (name, upstream, origin, added) VALUES (?, ?, ?, ?) ON CONFLICT (name)"
         " DO UPDATE SET upstream = excluded.upstream, origin = excluded.origin RETURNING *",
-        [repo.name, repo.upstream.clean, origin, time.time()],
+        [repo.name, repo.upstream.clean, origin_of(repo), time.time()],
     ).fetchall()
     return _record(rows[0])
+
+
+def is_up_to_date(record: RepoRecord, repo: Repo) -> bool:
+    return (record.upstream, record.origin) == (repo.upstream.clean, origin_of(repo))
 
 
 def origin_of(repo: Repo) -> str | None:
@@ -92,6 +99,16 @@ def note_success(db: Database, repo_id: int, now: float, listing: str, stamp: st
     update(
         db, repo_id, last_attempt=now, last_success=now, error=None, listing=listing, stamp=stamp
     )
+
+
+def note_idle(db: Database, records: Iterable[RepoRecord], now: float) -> None:
+    """A success for each, found without its lock: a sync since it was read has the last word."""
+    with transaction(db):
+        db.executemany(
+            "UPDATE repo SET last_attempt = ?, last_success = ?"
+            " WHERE id = ? AND last_attempt = ? AND stamp = ?",
+            [(now, now, record.id, record.last_attempt, record.stamp) for record in records],
+        )
 
 
 def note_failure(db: Database, repo_id: int, now: float, error: str) -> None:

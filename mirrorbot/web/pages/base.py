@@ -1,13 +1,13 @@
 """What a page is asked, what it answers, and the rendering that they share."""
 
 import time
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup, escape
+from msgspec import Struct, field
 
 from mirrorbot.mail.templates import BUILT_IN
 from mirrorbot.text import count, encode, spell_out, visible
@@ -26,8 +26,7 @@ def not_found(what: str) -> PageError:
     return PageError(404, f"There is no such {what} here.")
 
 
-@dataclass(frozen=True, slots=True)
-class Ask:
+class Ask(Struct, frozen=True):
     path: str  # decoded, and without the proxy's prefix
     root: str  # from this page to the front page. Relative, so that any prefix works.
     query: dict[str, str] = field(default_factory=dict)
@@ -37,15 +36,13 @@ class Ask:
         return max(int(text), 1) if text.isdecimal() and len(text) < 10 else default
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     body: bytes
     content_type: str = HTML
     status: int = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Paging:
+class Paging(Struct, frozen=True):
     number: int
     size: int
     total: int

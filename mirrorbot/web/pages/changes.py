@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from markupsafe import Markup, escape
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from mirrorbot.config.values import Size
 from mirrorbot.diff.compare import Differ
@@ -27,8 +26,7 @@ _LINE_COST = 20  # characters of the budget for a line's markup, so that short l
 _SPELLED_OUT = re.compile(r"&lt;(?:U\+[0-9A-F]{4,6}|0x[0-9A-F]{2})&gt;")
 
 
-@dataclass(slots=True)
-class FileBlock:
+class FileBlock(Struct):
     path: str
     lines: list[Markup] = field(default_factory=list)
 

@@ -1,9 +1,9 @@
 """Folders, files and their raw content."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 from markupsafe import Markup
+from msgspec import Struct
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
@@ -29,8 +29,7 @@ _ENTRIES = 1000
 _KINDS = {TREE: "folder", FILE: "file", SYMLINK: "link", SUBMODULE: "submodule"}
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(Struct, frozen=True):
     revision: str
     commit: str
     path: str
