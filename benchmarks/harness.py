@@ -1,6 +1,7 @@
 """Servers, repositories and stopwatches that the benchmarks share. All of it on loopback."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -54,6 +55,19 @@ def commit(repo: Path, *changes: Iterable[tuple[str, bytes]], ref: str = "refs/h
     return git(repo, "rev-parse", ref)
 
 
+def one_commit(path: Path) -> Path:
+    commit(new_repo(path), [("README", b"x\n")])
+    return path
+
+
+def text_files(count: int, ending: bytes = b"") -> list[tuple[str, bytes]]:
+    """Of 30 short lines each."""
+    return [
+        (f"dir{n % 250}/file{n}", b"".join(b"line %d of %d\n" % (k, n) for k in range(30)) + ending)
+        for n in range(count)
+    ]
+
+
 def with_tags(path: Path, count: int) -> Path:
     """A repository with that many commits, each with a tag."""
     commit(new_repo(path), *([("f", b"%d\n" % number)] for number in range(count)))
@@ -87,6 +101,7 @@ class Site:
 
 @contextmanager
 def site() -> Iterator[Site]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     with tempfile.TemporaryDirectory(prefix="mirrorbot-bench-") as folder:
         daemon = start_git_daemon(Path(folder), port := free_port())

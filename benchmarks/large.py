@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from harness import MIRRORBOT, commit, git, measure, new_repo, site
+from harness import MIRRORBOT, commit, git, measure, new_repo, site, text_files
 
 Files = list[tuple[str, bytes]]
 
@@ -15,12 +15,8 @@ def cases() -> Iterator[tuple[str, Files]]:
     )
     yield "A 100 MB text file is added", [("huge.txt", huge)]
     yield "The same file is changed, and arrives as a delta", [("huge.txt", huge[38:])]
-    texts = {
-        f"dir{n % 250}/file{n}.txt": b"".join(b"line %d of %d\n" % (k, n) for k in range(30))
-        for n in range(50_000)
-    }
-    yield "50,000 files are added", list(texts.items())
-    yield "The same files are changed", [(path, text + b"more\n") for path, text in texts.items()]
+    yield "50,000 files are added", text_files(50_000)
+    yield "The same files are changed", text_files(50_000, b"more\n")
 
 
 def main() -> None:
@@ -35,7 +31,8 @@ def main() -> None:
         print("| Commit | sync | git | Ratio | Largest process |")
         for name, files in cases():
             commit(upstream, files)
-            git(upstream, "repack", "-adfq")  # as a forge would have it, with deltas
+            if len(files) == 1:  # or the server would search for its delta on every fetch
+                git(upstream, "repack", "-adfq")
             ours = measure(MIRRORBOT, "sync", "-c", config)
             theirs = measure(*fetch).seconds + measure("git", "-C", plain, "show", "--stat").seconds
             print(

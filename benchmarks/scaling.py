@@ -1,60 +1,114 @@
 """Time and memory of a sync at the usual size and at ten times that."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bot import Bot
-from harness import Cost, Site, commit, measure, new_repo, site, with_tags
+from harness import (
+    Cost,
+    Site,
+    commit,
+    git,
+    measure,
+    new_repo,
+    one_commit,
+    site,
+    text_files,
+    with_tags,
+)
 from sink import Sink, sink
 
 from mirrorbot.model import Mail
 from mirrorbot.store import outbox
 from mirrorbot.store.database import opened
 
+# A case fills the folder with upstreams, gets them mirrored, and then makes the work to measure.
+Mirror = Callable[[Path], Bot]
 
-def cost(served: Site, smtp: Sink, kind: str, size: int) -> Cost:
-    folder: Path = served.root / f"{kind.replace(' ', '-')}{size}"
-    upstream = with_tags(folder / "up", size) if kind == "refs" else new_repo(folder / "up")
-    commit(upstream, [("README", b"x\n")])
-    copies = range(size - 1 if kind == "repositories" else 0)
-    others = [Path(shutil.copytree(upstream, folder / f"up{number}")) for number in copies]
-    bot = Bot(folder / "bot", smtp.port, map(served.url, [upstream, *others]))
-    measure(*bot.sync)
 
-    def fill_outbox() -> None:
-        mail = Mail(
-            "<a@b>", "s", ("list@example.org",), b"Subject: s\n\n" + b"line of text\n" * 400
-        )
-        with opened(bot.data) as db:
-            outbox.add(db, None, [mail] * size, 0)
+def commits(folder: Path, size: int, mirror: Mirror) -> Bot:
+    upstream = one_commit(folder / "up")
+    bot = mirror(folder)
+    commit(upstream, *([(f"f{number % 50}", b"%d\n" % number)] for number in range(size)))
+    return bot
 
-    files = [(f"d{number % 100}/f{number}", b"%d\n" % number) for number in range(size)]
-    work: dict[str, Callable[[], object]] = {
-        "commits": lambda: commit(
-            upstream, *([(f"f{len(path)}{text[-2]}", text)] for path, text in files)
-        ),
-        "files": lambda: commit(upstream, files),
-        "waiting mails": fill_outbox,
-    }
-    work.get(kind, lambda: commit(upstream, files[:1]))()
-    return measure(*bot.sync)
+
+def changed_files(folder: Path, size: int, mirror: Mirror) -> Bot:
+    commit(upstream := new_repo(folder / "up"), text_files(size))
+    bot = mirror(folder)
+    commit(upstream, text_files(size, b"more\n"))
+    return bot
+
+
+def refs_of_which_one_moves(folder: Path, size: int, mirror: Mirror) -> Bot:
+    upstream = with_tags(folder / "up", size)
+    bot = mirror(folder)
+    commit(upstream, [("f", b"more\n")])
+    return bot
+
+
+def new_branches(folder: Path, size: int, mirror: Mirror) -> Bot:
+    upstream = one_commit(folder / "up")
+    bot = mirror(folder)
+    script = (
+        b"commit refs/heads/b%d\ncommitter B <b@example.org> now\ndata 1\nx\nfrom main^0\n"
+        b"M 644 inline f\ndata 8\n%07d\n\n" % (number, number)
+        for number in range(size)
+    )
+    git(upstream, "fast-import", "--quiet", "--date-format=now", stdin=b"".join(script))
+    git(upstream, "pack-refs", "--all")
+    return bot
+
+
+def repositories_of_which_one_moves(folder: Path, size: int, mirror: Mirror) -> Bot:
+    upstream = one_commit(folder / "up")
+    for number in range(1, size):
+        shutil.copytree(upstream, folder / f"up{number}")
+    bot = mirror(folder)
+    commit(upstream, [("f", b"more\n")])
+    return bot
+
+
+def waiting_mails(folder: Path, size: int, mirror: Mirror) -> Bot:
+    one_commit(folder / "up")
+    mail = Mail("<a@b>", "s", ("list@example.org",), b"Subject: s\n\n" + b"line of text\n" * 400)
+    bot = mirror(folder)
+    with opened(bot.data) as db:
+        outbox.add(db, None, [mail] * size, 0)
+    return bot
+
+
+Case = Callable[[Path, int, Mirror], Bot]
+SIZES: dict[Case, int] = {
+    commits: 500,
+    changed_files: 5000,
+    refs_of_which_one_moves: 5000,
+    new_branches: 1000,
+    repositories_of_which_one_moves: 200,
+    waiting_mails: 1000,
+}
+
+
+def costs(served: Site, smtp: Sink, case: Case) -> Iterator[Cost]:
+    def mirror(folder: Path) -> Bot:
+        bot = Bot(folder / "bot", smtp.port, map(served.url, sorted(folder.glob("up*"))))
+        measure(*bot.sync)
+        return bot
+
+    for size in (SIZES[case], 10 * SIZES[case]):
+        yield measure(*case(served.root / f"{case.__name__}{size}", size, mirror).sync)
+        smtp.take(1)
 
 
 def main() -> None:
-    sizes = {
-        "commits": 500,
-        "files": 5000,
-        "refs": 5000,
-        "repositories": 200,
-        "waiting mails": 1000,
-    }
     print("| Size | Time | Largest process | At ten times that | Largest process |")
     with site() as served, sink() as smtp:
-        for kind, size in sizes.items():
-            costs = [cost(served, smtp, kind, size * factor) for factor in (1, 10)]
-            cells = [f"{each.seconds:.1f} s | {each.megabytes:.0f} MB" for each in costs]
-            print(f"| {size:,} {kind} | {' | '.join(cells)} |", flush=True)
+        for case, size in SIZES.items():
+            cells = [f"{c.seconds:.1f} s | {c.megabytes:.0f} MB" for c in costs(served, smtp, case)]
+            print(
+                f"| {size:,} {case.__name__.replace('_', ' ')} | {' | '.join(cells)} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -101,27 +101,32 @@ class Campaign:
             self.bot.daemon.kill()
             self.bot.daemon.wait()
 
-    def run_steadily(self, minutes: int) -> None:
+    def run_steadily(self, minutes: int) -> bool:
+        """Whether memory and open files stayed flat."""
         self.bot.start()
-        samples = []
-        for minute in range(1, minutes + 1):
-            end = time.monotonic() + 60
-            while time.monotonic() < end:
-                if self.dice.random() < 0.2:
-                    self.change_faults()
-                self.push()
-                time.sleep(1)
-            self.bot.get("/metrics")
-            self.bot.get(f"/repos/{self.dice.choice(self.names)}")
-            samples.append(self.bot.footprint())
-            if minute % 10 == 0 or minute == minutes:
-                megabytes, files = (
-                    statistics.median(each) for each in zip(*samples[-10:], strict=True)
-                )
-                print(
-                    f"Up to minute {minute}: {megabytes:.0f} MB, {files:.0f} open files", flush=True
-                )
+        medians = []
+        for start in range(0, minutes, 10):
+            samples = [self._run_a_minute() for _ in range(start, min(start + 10, minutes))]
+            megabytes, files = map(statistics.median, zip(*samples, strict=True))
+            medians.append((megabytes, files))
+            last = start + len(samples)
+            print(f"Up to minute {last}: {megabytes:.0f} MB, {files:.0f} open files", flush=True)
         self.bot.stop()
+        # In the first ten minutes the workers start, and their caches fill.
+        return len(medians) < 2 or all(
+            b <= a * 1.05 for a, b in zip(medians[1], medians[-1], strict=True)
+        )
+
+    def _run_a_minute(self) -> tuple[float, int]:
+        end = time.monotonic() + 60
+        while time.monotonic() < end:
+            if self.dice.random() < 0.2:
+                self.change_faults()
+            self.push()
+            time.sleep(1)
+        self.bot.get("/metrics")
+        self.bot.get(f"/repos/{self.dice.choice(self.names)}")
+        return self.bot.footprint()
 
     def verify(self) -> None:
         self.smtp.fault = None
@@ -165,10 +170,11 @@ def main() -> None:
         with closing(campaign.up), closing(campaign.down):
             try:
                 campaign.kill_again_and_again(options.kills)
-                campaign.run_steadily(options.minutes)
+                flat = campaign.run_steadily(options.minutes)
             finally:
                 campaign.bot.daemon.kill()
             campaign.verify()
+            assert flat, "memory or open files grew by over 5%"
 
 
 if __name__ == "__main__":

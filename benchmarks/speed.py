@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot import Bot
-from harness import MIRRORBOT, Site, commit, git, measure, new_repo, site, with_tags
+from harness import MIRRORBOT, Site, commit, git, measure, one_commit, site, with_tags
 from sink import Sink, sink
 
 Row = tuple[str, float, float, float]  # the work, our time, the peer's, and the ratio allowed
@@ -45,20 +45,15 @@ class Bench:
         measure(*bot.sync)
         return bot
 
+    def copy_of_flask(self, *options: str) -> Path:
+        path = self.folder()
+        git(self.flask, "clone", "-q", "--bare", "--no-local", *options, ".", str(path))
+        return path
+
     def real_upstream(self, commits: int) -> tuple[Path, list[str]]:
         """With main that many commits back, and the first-parent tips from there on."""
-        path, tips = self.folder(), git(self.flask, "rev-list", "--first-parent", "HEAD").split()
-        git(
-            self.served.root,
-            "clone",
-            "-q",
-            "--bare",
-            "--no-local",
-            "--no-tags",
-            "--single-branch",
-            str(self.flask),
-            str(path),
-        )
+        path = self.copy_of_flask("--no-tags", "--single-branch")
+        tips = git(path, "rev-list", "--first-parent", "HEAD").split()
         back = next(
             n
             for n, tip in enumerate(tips)
@@ -98,7 +93,7 @@ class Bench:
             assert len(self.smtp.take(0)) == 2 * (count + 1)
             return times
 
-        yield f"A push of {count} commits, to SMTP", *medians(3, one_round), 1 / 8
+        yield f"A push of {count} commits, to SMTP", *medians(5, one_round), 1 / 8
 
     def preview(self) -> Iterator[Row]:
         upstream, (old, *_, new) = self.real_upstream(500)
@@ -109,7 +104,7 @@ class Bench:
             start_up = measure(*command, f"{new}~", new, "--known").seconds
             return measure(*command, old, new).seconds - start_up, measure(*log).seconds
 
-        yield "The same through `preview`, less start-up", *medians(9, one_round), 2
+        yield "The same through `preview`, less start-up", *medians(13, one_round), 2
 
     def latency(self, bot: Bot, upstream: Path) -> tuple[float, str, str]:
         old = git(upstream, "rev-parse", "main")
@@ -138,14 +133,14 @@ class Bench:
         yield "One commit, one-shot `sync`", whole, theirs, 1.5
 
     def many_upstreams(self, count: int) -> list[Path]:
-        commit(model := new_repo(self.folder()), [("README", b"x\n")])
+        model = one_commit(self.folder())
         return [Path(shutil.copytree(model, self.folder())) for _ in range(count)]
 
     def idle(self) -> Iterator[Row]:
         upstreams = self.many_upstreams(1000)
         bot, urls = self.bot(*upstreams), "\n".join(map(self.served.url, upstreams)).encode()
         peer = ["xargs", "-n1", "-P8", "git", "-c", "protocol.version=0", "ls-remote"]
-        times = medians(3, lambda: (measure(*bot.sync).seconds, measure(*peer, stdin=urls).seconds))
+        times = medians(7, lambda: (measure(*bot.sync).seconds, measure(*peer, stdin=urls).seconds))
         yield "No-change `sync` of 1,000 repositories", *times, 1
 
     def refs(self) -> Iterator[Row]:
@@ -162,22 +157,13 @@ class Bench:
         yield "One commit among 50,000 refs", *medians(5, one_round), 1
 
     def clone(self) -> Iterator[Row]:
-        git(
-            self.served.root,
-            "clone",
-            "-q",
-            "--bare",
-            "--no-local",
-            str(self.flask),
-            str(upstream := self.folder()),
-        )
-        url = self.served.url(upstream)
+        url = self.served.url(self.copy_of_flask())
 
         def one_round() -> tuple[float, float]:
             ours = measure(*Bot(self.folder(), self.smtp.port, [url]).sync).seconds
             return ours, measure("git", "clone", "-q", "--mirror", url, self.folder()).seconds
 
-        yield "First mirror", *medians(5, one_round), 1.5
+        yield "First mirror", *medians(13, one_round), 1.5
 
     def fleet(self) -> Iterator[Row]:
         """Over a whole interval and a little more, so that every repository is polled."""

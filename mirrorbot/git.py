@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from mirrorbot.errors import GitError
 from mirrorbot.text import decode
@@ -23,7 +24,7 @@ _REPOSITORY_VARIABLES = (
 def run_git(
     git_dir: Path,
     *arguments: str,
-    stdin: bytes = b"",
+    stdin: bytes | BinaryIO = b"",
     settings: Mapping[str, str] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> bytes:
@@ -44,7 +45,8 @@ def run_git(
     try:
         done = subprocess.run(
             ["git", *arguments],
-            input=stdin,
+            input=stdin if isinstance(stdin, bytes) else None,
+            stdin=None if isinstance(stdin, bytes) else stdin,
             capture_output=True,
             env=environment,
             cwd=git_dir,

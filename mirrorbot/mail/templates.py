@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import jinja2
 
 from mirrorbot.mail.notices import PREFIX, Notice, appendix_lines, as_lines
 from mirrorbot.mail.views import Verbatim
 from mirrorbot.text import visible
-
-if TYPE_CHECKING:
-    import jinja2
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel has the templates inside the package, and a checkout has them beside it.
@@ -29,9 +26,7 @@ def _shown(value: object) -> str:
 
 
 @lru_cache(maxsize=4)
-def environment(overrides: Path | None) -> "jinja2.Environment":
-    import jinja2  # slow to import, and most runs have no mail
-
+def environment(overrides: Path | None) -> jinja2.Environment:
     folders = [overrides / "mail", overrides] if overrides else []
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, BUILT_IN / "mail"], encoding="utf-8-sig"),
@@ -42,13 +37,6 @@ def environment(overrides: Path | None) -> "jinja2.Environment":
         keep_trailing_newline=True,
         auto_reload=bool(overrides),
     )
-
-
-def warm_up(overrides: Path | None) -> None:
-    """Compile what most pushes need. A broken template is reported when it is used."""
-    with suppress(Exception):
-        for name in ("opening", "links", "footer", "combined", "commit"):
-            environment(overrides).get_template(f"{name}.txt")
 
 
 def render(
@@ -66,8 +54,6 @@ def render(
 
 def explain(error: Exception) -> str:
     """The error, with the template and line where Jinja knows them."""
-    import jinja2
-
     if isinstance(error, jinja2.TemplateSyntaxError):
         return f"{error.filename}, line {error.lineno}: {error.message}"
     place, frame = "", error.__traceback__

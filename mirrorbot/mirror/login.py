@@ -19,9 +19,8 @@ _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 class Callbacks(pygit2.RemoteCallbacks):
     """For one operation. Each credential is offered once: libgit2 would ask 15 times."""
 
-    # Unset, these do no work, and progress text that is not UTF-8 cannot raise.
+    # Unset, so that progress text that is not UTF-8 cannot raise.
     sideband_progress = None  # type: ignore[assignment]
-    transfer_progress = None  # type: ignore[assignment]
 
     def __init__(
         self, url: GitUrl, credentials: tuple[Credential, ...], host_keys: HostKeys | None

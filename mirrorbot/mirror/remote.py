@@ -11,7 +11,7 @@ import pygit2
 from msgspec import Struct
 
 from mirrorbot.config.credentials import Credential, credential_for
-from mirrorbot.errors import ConfigError, RemoteError
+from mirrorbot.errors import ConfigError, GitError, RemoteError
 from mirrorbot.mirror.host_keys import HostKeys
 from mirrorbot.mirror.login import Callbacks
 from mirrorbot.model import Refs
@@ -103,7 +103,7 @@ class Connection:
     def explaining(self) -> Iterator[None]:
         try:
             yield
-        except (RemoteError, ConfigError) as error:
+        except (RemoteError, ConfigError, GitError) as error:
             raise RemoteError(f"{self.url}: {error}") from None
         except (pygit2.GitError, OSError, ValueError, KeyError) as error:
             said = re.sub(r"\s+", " ", str(error)).strip()

@@ -6,17 +6,13 @@ upstream. Here it only brings a pack, which is checked before the mirror sees it
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import pygit2
-from pygit2.ffi import ffi
 
 from mirrorbot.config.credentials import Credential
 from mirrorbot.errors import GitError, RemoteError
 from mirrorbot.files import flush
 from mirrorbot.git import list_objects
+from mirrorbot.mirror.incoming import IncomingPack, PackArrivedError
 from mirrorbot.mirror.local import packed_refs
-from mirrorbot.mirror.login import Callbacks
 from mirrorbot.mirror.remote import Connection, Listing, refspecs
 from mirrorbot.model import Refs
 from mirrorbot.objects import Objects
@@ -25,21 +21,6 @@ from mirrorbot.urls import GitUrl
 
 # libgit2 tries each refspec on each advertised ref. Past this many tries, globs are quicker.
 _REFSPEC_TRIES = 500_000
-
-
-class _PackArrivedError(Exception):
-    """Ends a fetch before it writes refs."""
-
-
-class _FetchCallbacks(Callbacks):
-    def __setattr__(self, name: str, value: Any) -> None:
-        # pygit2 would have libgit2 call into Python for every object, a sixth of a first fetch.
-        if name == "fetch_options":
-            value.callbacks.transfer_progress = ffi.NULL
-        super().__setattr__(name, value)
-
-    def update_tips(self, refname: str, old: pygit2.Oid, new: pygit2.Oid) -> None:
-        raise _PackArrivedError
 
 
 class Upstream:
@@ -61,18 +42,23 @@ class Upstream:
         if self.listing.head in current and not wanted.keys() <= current.keys():
             bases.add(current[self.listing.head])
         if missing := [ref for ref, tip in wanted.items() if tip not in self.objects]:
-            haves = {f"refs/have/{tip}": tip for tip in bases}
-            (self._path / "packed-refs").write_bytes(packed_refs(haves))
-            specs = refspecs(self._refspecs(missing, target))
-            connection = self.connection
-            with connection.explaining(), suppress(_PackArrivedError):
-                callbacks = connection.callbacks(_FetchCallbacks)
-                connection.remote.fetch(specs, callbacks=callbacks, proxy=connection.proxy)
+            self._download(self._refspecs(missing, target), bases)
         packs = list(self._path.glob("objects/pack/*.pack"))
         if unchecked := set(wanted.values()).difference(current.values()):
             with meanwhile(lambda: list(map(flush, packs))):  # or the mirror would wait for it
                 self._check_complete(unchecked, bases)
         return packs
+
+    def _download(self, specs: list[str], bases: set[str]) -> None:
+        haves = {f"refs/have/{tip}": tip for tip in bases}
+        (self._path / "packed-refs").write_bytes(packed_refs(haves))
+        connection = self.connection
+        incoming = connection.callbacks(IncomingPack)
+        incoming.scratch, incoming.may_be_thin = self._path, bool(bases)
+        with connection.explaining():
+            with suppress(PackArrivedError):
+                connection.remote.fetch(refspecs(specs), callbacks=incoming, proxy=connection.proxy)
+            incoming.finish()
 
     def _refspecs(self, missing: list[str], target: Refs) -> list[str]:
         sources = missing

@@ -21,10 +21,10 @@ from mirrorbot.mail import templates
 from mirrorbot.model import RefUpdate, refs_after
 from mirrorbot.objects import Objects
 from mirrorbot.pipeline import discovery, jobs
-from mirrorbot.pipeline.announce import Announcer, has_readers
+from mirrorbot.pipeline.announce import Announcer
 from mirrorbot.pipeline.ranges import unconfigured
 from mirrorbot.pipeline.workers import Task, run_all
-from mirrorbot.routing.rules import audiences, own_rule
+from mirrorbot.routing.rules import audiences, has_readers, own_rule
 
 
 def _check_secrets(config: Config) -> None:

@@ -10,10 +10,10 @@ from mirrorbot.changes.graph import Graph
 from mirrorbot.mirror import lfs
 from mirrorbot.model import AsfSettings, Batch, Mail, Outgoing, Push, Refs, refs_after
 from mirrorbot.objects import Objects
-from mirrorbot.pipeline.announce import Announcer, rendered, rules_for
 from mirrorbot.pipeline.job_state import Job
+from mirrorbot.pipeline.spool import rendered
 from mirrorbot.routing import asf_routes, asf_yaml
-from mirrorbot.routing.rules import audiences
+from mirrorbot.routing.rules import audiences, rules_for
 from mirrorbot.store import repos
 from mirrorbot.store.database import transaction
 
@@ -41,8 +41,7 @@ def complete(job: Job, graph: Graph, batch: Batch, known: Refs, crashes: int = 0
     pushes = describe(graph, known, batch.announced, batch.head)
     settings = _read_asf_yaml(job, graph, batch, known)
     minimal = crashes >= _CRASHES_BEFORE_MINIMAL
-    announcer = Announcer(job.config, job.repo, graph, job.scratch.path, minimal)
-    mails = _mails(job, announcer, pushes, known, batch, settings)
+    mails = _mails(job, graph, pushes, known, batch, settings, minimal=minimal)
     with rendered(mails, job.scratch.path) as finished, transaction(job.db, durable=True):
         queued = job.ledger.record(batch, pushes, finished, time.time())
         job.note(asf_yaml=msgspec.json.encode(settings))
@@ -60,22 +59,26 @@ def complete(job: Job, graph: Graph, batch: Batch, known: Refs, crashes: int = 0
 
 def preview(job: Job, graph: Graph, batch: Batch, known: Refs) -> list[Mail]:
     pushes = describe(graph, known, batch.announced, batch.head)
-    announcer = Announcer(job.config, job.repo, graph, job.scratch.path, short_variants=False)
-    mails = _mails(job, announcer, pushes, known, batch, _read_asf_yaml(job, graph, batch, known))
+    mails = _mails(job, graph, pushes, known, batch, _read_asf_yaml(job, graph, batch, known))
     return [mail for mail in mails if isinstance(mail, Mail)]
 
 
 def _mails(
     job: Job,
-    announcer: Announcer,
+    graph: Graph,
     pushes: list[Push],
     known: Refs,
     batch: Batch,
     settings: AsfSettings,
+    *,
+    minimal: bool = False,
 ) -> Iterator[Outgoing]:
     # The lists that a push takes out of .asf.yaml still get that push.
     readers = audiences(rules_for(job.config, job.repo, job.record.asf_yaml, settings))
     if pushes and readers:
+        from mirrorbot.pipeline.announce import Announcer
+
+        announcer = Announcer(job.config, job.repo, graph, job.scratch.path, minimal)
         yield from announcer.mails(readers, pushes, known, batch.head)
         job.result.warnings += announcer.faults
 

@@ -4,8 +4,7 @@ from mirrorbot.config import Config, Repo
 from mirrorbot.config.values import Address
 from mirrorbot.mail.digest import digest_draft
 from mirrorbot.mail.writer import Writer
-from mirrorbot.pipeline.announce import rules_for
-from mirrorbot.routing.rules import audiences
+from mirrorbot.routing.rules import audiences, rules_for
 from mirrorbot.store import digests, outbox
 from mirrorbot.store.database import Database, transaction
 

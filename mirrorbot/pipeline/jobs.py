@@ -13,12 +13,10 @@ from mirrorbot.mirror.remote import Connection
 from mirrorbot.mirror.scratch import scratch_in, temporary_scratch
 from mirrorbot.model import RefResult
 from mirrorbot.pipeline import dual_hosting, maintenance, steps
-from mirrorbot.pipeline.activity import ActivityMailer
-from mirrorbot.pipeline.announce import rules_for
 from mirrorbot.pipeline.job_state import Job
 from mirrorbot.pipeline.results import RepoResult, reporting
 from mirrorbot.pipeline.status import explain_damage
-from mirrorbot.routing.rules import audiences
+from mirrorbot.routing.rules import audiences, rules_for
 from mirrorbot.store import activity, downstreams, repos
 from mirrorbot.store.database import Database, connect, opened
 from mirrorbot.store.ledger import Ledger
@@ -47,6 +45,8 @@ def sync_repo(config: Config, repo: Repo) -> RepoResult:
 
 def _mail_activity(config: Config, repo: Repo, ledger: Ledger, result: RepoResult) -> None:
     if waiting := activity.waiting(ledger.db, ledger.repo_id):
+        from mirrorbot.pipeline.activity import ActivityMailer
+
         rules = rules_for(config, repo, repos.register(ledger.db, repo).asf_yaml)
         mailer = ActivityMailer(config, repo, ledger, audiences(rules))
         result.mails += sum(mailer.mail(*stored) for stored in waiting)

@@ -28,8 +28,9 @@ from mirrorbot.model import (
     refs_after,
 )
 from mirrorbot.objects import Objects
-from mirrorbot.pipeline.announce import Announcer, rendered, rules_for
-from mirrorbot.routing.rules import Rule, audiences, own_rule
+from mirrorbot.pipeline.announce import Announcer
+from mirrorbot.pipeline.spool import rendered
+from mirrorbot.routing.rules import Rule, audiences, own_rule, rules_for
 from mirrorbot.store import outbox, repos
 from mirrorbot.store.database import opened
 from mirrorbot.store.ledger import Ledger

@@ -1,10 +1,8 @@
 """One sync of one repository, top to bottom. It runs in a worker, under the repository's lock."""
 
 import time
-from contextlib import nullcontext
 
 from mirrorbot.changes.graph import Graph
-from mirrorbot.mail import templates
 from mirrorbot.mirror import lfs
 from mirrorbot.mirror.upstream import Upstream
 from mirrorbot.model import Batch, Refs, refs_after
@@ -15,6 +13,7 @@ from mirrorbot.pipeline.holds import explain_holds
 from mirrorbot.pipeline.idle import listing_digest
 from mirrorbot.pipeline.job_state import Job
 from mirrorbot.pipeline.proposal import Proposal, mirror_refs, propose
+from mirrorbot.routing.rules import has_readers
 from mirrorbot.store import holds, repos
 
 
@@ -40,8 +39,7 @@ def _catch_up(job: Job, upstream: Upstream, *, as_left: bool) -> bool:
     job.scratch.borrow(job.mirror)
     known = job.ledger.refs()
     current = known if as_left else mirror_refs(job.mirror, job.repo, known)
-    may_mail = known and job.repo.notify
-    with meanwhile(lambda: templates.warm_up(job.config.templates)) if may_mail else nullcontext():
+    with meanwhile(lambda: _prepare_mail(job)):
         proposal = _propose(job, upstream, known, current)
     if batch := proposal.batch:
         arrived = _arriving(job, batch) if as_left else frozenset()
@@ -84,6 +82,14 @@ def _arriving(job: Job, batch: Batch) -> frozenset[str]:
     fetched = Graph(job.scratch.objects)
     tips = fetched.commits_of(update.new for update in batch.announced)
     return fetched.lacking_in(job.mirror.open(), tips)
+
+
+def _prepare_mail(job: Job) -> None:
+    """Imports and templates take as long as a small fetch."""
+    if job.record.patterns is not None and has_readers(job.config, job.repo):
+        from mirrorbot.pipeline.announce import warm_up
+
+        warm_up(job.config)
 
 
 def _prepare_mirror(job: Job) -> None:

@@ -26,6 +26,7 @@ from mirrorbot.pipeline.results import RepoResult
 from mirrorbot.urls import GitUrl
 
 R = TypeVar("R")
+_PRELOADED = [f"mirrorbot.pipeline.{name}" for name in ("jobs", "announce", "activity")]
 WORKER_DIED = (pebble.ProcessExpired, BrokenProcessPool)
 
 
@@ -71,7 +72,7 @@ class Workers:
     def __init__(self, size: int, start_method: Literal["fork", "forkserver"] = "fork") -> None:
         self._context: Any = multiprocessing.get_context(start_method)
         if start_method == "forkserver":
-            self._context.set_forkserver_preload([__name__, "mirrorbot.pipeline.jobs", "jinja2"])
+            self._context.set_forkserver_preload([__name__, *_PRELOADED])
         else:  # how often the pool looks at its workers, and so how long it takes to wind down
             pebble.CONSTS.sleep_unit = 0.01
         self._size = size

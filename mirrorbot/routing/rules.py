@@ -1,13 +1,14 @@
 """Gathers what applies to one repository: its own `to`, the routes, and its .asf.yaml."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.routes import Route
 from mirrorbot.config.values import Address, Addresses
-from mirrorbot.model import BRANCHES, short_name
+from mirrorbot.model import BRANCHES, AsfSettings, short_name
+from mirrorbot.routing import asf_routes
 
 # Stands for the Maildir, which gets the mail where nobody else is named.
 NOBODY = Address("")
@@ -31,7 +32,19 @@ def own_rule(repo: Repo) -> Rule:
     return Rule("to", Route(to=to, skip_clean_merges=repo.skip_clean_merges))
 
 
-def all_rules(config: Config, repo: Repo, from_asf_yaml: Sequence[Route] = ()) -> Iterator[Rule]:
+def rules_for(config: Config, repo: Repo, *settings: AsfSettings) -> list[Rule]:
+    if not repo.notify:
+        return []
+    in_use = settings if repo.asf_yaml else ()
+    routes = [route for each in in_use for route in asf_routes.routes(each, repo.allowed_domains)]
+    return list(_all_rules(config, repo, dict.fromkeys(routes)))
+
+
+def has_readers(config: Config, repo: Repo) -> bool:
+    return repo.asf_yaml or bool(audiences(rules_for(config, repo)))
+
+
+def _all_rules(config: Config, repo: Repo, from_asf_yaml: Iterable[Route]) -> Iterator[Rule]:
     if repo.to or not (config.sends_mail or config.routes or repo.asf_yaml):
         yield own_rule(repo)
     for number, route in enumerate(config.routes, 1):

@@ -1,7 +1,7 @@
 """Runs the real command line in a process of its own.
 
-The processes are forked from a server that has the imports done, which saves each run half a
-second. tests/test_install.py runs the installed program.
+The processes are forked from a server that has the imports and templates done, which saves each
+run half a second. tests/test_install.py runs the installed program.
 """
 
 import itertools
@@ -16,6 +16,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from mirrorbot.cli import main
+from mirrorbot.mail import templates
 from tests.support.mail import Received
 from tests.support.repos import GitRepo
 
@@ -25,6 +26,8 @@ _context.set_forkserver_preload(
     ["mirrorbot.api", "mirrorbot.delivery.smtp", "rich.table", __name__]
 )
 _runs = itertools.count()
+for _name in templates.environment(None).list_templates():
+    templates.environment(None).get_template(_name)
 
 
 def _run(arguments, folder, environment, output, kill_after):
