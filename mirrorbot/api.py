@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, load_config
@@ -42,7 +42,7 @@ def preview(
     config = config or Config(data_dir=Path())
     top = Path(objects.repository.workdir or objects.repository.path)
     settings = config.select([repo])[0] if repo else unconfigured(config, top)
-    config = config if repo else structs.replace(config, http=None)  # it has no pages there
+    config = config if repo else replace(config, http=None)  # it has no pages there
     graph = Graph(objects)
     push, before = range_push(graph, full_name(objects, ref), (old, new), pusher, known=known)
     announcer = Announcer(config, settings, graph, short_variants=False)

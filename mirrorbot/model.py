@@ -1,5 +1,10 @@
-"""The frozen values that move through the pipeline. Object ids are 40 hex digits."""
+"""The frozen values that move through the pipeline. Object ids are 40 hex digits.
 
+Here and elsewhere they are msgspec's structs, which cost far less to import than dataclasses.
+What `mirrorbot.sync` returns is made of dataclasses, on which callers may rely.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -51,7 +56,7 @@ def updates_between(before: Refs, after: Refs) -> list[RefUpdate]:
     return [RefUpdate(ref, before.get(ref), after.get(ref)) for ref in sorted(changed)]
 
 
-def refs_after(before: Refs, updates: "list[RefUpdate] | tuple[RefUpdate, ...]") -> Refs:
+def refs_after(before: Refs, updates: Iterable[RefUpdate]) -> Refs:
     after = dict(before)
     for update in updates:
         if update.new:

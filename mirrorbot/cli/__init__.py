@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from mirrorbot.cli import daemon, history, outbox, setup, status, syncing
+from mirrorbot.cli import daemon, history, outbox, setup, status, syncing, updates
 from mirrorbot.errors import MirrorbotError
 from mirrorbot.logs import log_to_stderr, printable
 from mirrorbot.version import __version__
@@ -16,7 +16,7 @@ from mirrorbot.version import __version__
 @click.group(
     commands=[
         *(setup.init, setup.check),
-        *(syncing.sync, syncing.preview, syncing.resend, syncing.explain),
+        *(syncing.sync, updates.preview, updates.resend, updates.explain),
         *(history.accept, history.kept, history.maintain),
         *(status.status, outbox.outbox, daemon.daemon),
     ],

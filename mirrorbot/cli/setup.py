@@ -86,8 +86,9 @@ def _repo_table(text: str, taken: set[str]) -> str:
         name = f"{url.last_part}-{number}"
     taken.add(folder_key(name))
     table = f"[[repo]]\nname = {_toml(name)}\nupstream = {_toml(text)}\n"
-    # The recipients were named for this very repository.
-    return table + "private = false    # true: no pages, no default recipients\n" * bool(url.secret)
+    if url.secret:  # the recipients were named for this very repository
+        table += "private = false    # true: no pages, no default recipients\n"
+    return table
 
 
 @click.command()

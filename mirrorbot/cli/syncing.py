@@ -1,4 +1,4 @@
-"""`sync`, and the commands about one update: `preview`, `resend` and `explain`."""
+"""`sync`."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,17 +8,12 @@ import click
 
 from mirrorbot.cli.common import (
     config_option,
-    load_with_discovered,
     names_argument,
-    parse_addresses,
     print_mbox,
     say,
 )
-from mirrorbot.config import find_config, load_config
-from mirrorbot.config.values import Addresses
+from mirrorbot.config import load_config
 from mirrorbot.text import count
-
-ref_option = click.option("--ref", help="The branch or tag. Default: the branch of HEAD.")
 
 
 @click.command()
@@ -63,80 +58,3 @@ def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
         yield lambda done, total: bar.update(
             task, completed=done, total=total, description="Syncing" if done < total else "Sending"
         )
-
-
-@click.command()
-@click.argument("path")
-@click.argument("old")
-@click.argument("new")
-@ref_option
-@click.option("--pusher", metavar="NAME", help="Who pushed.")
-@click.option("--repo", metavar="NAME", help="Use this repository's name and settings.")
-@click.option("--known", is_flag=True, help="Count the commits as `add`, not as `new`.")
-@config_option
-def preview(
-    path: str,
-    old: str,
-    new: str,
-    ref: str | None,
-    pusher: str | None,
-    repo: str | None,
-    known: bool,
-    config_file: str | None,
-) -> None:
-    """Print the mail for an update of a local repository, as an mbox.
-
-    Give 0 as OLD for a created ref, and as NEW for a deleted one.
-    """
-    config = None
-    if repo or find_config(config_file):
-        config = (load_with_discovered if repo else load_config)(config_file)
-    from mirrorbot import api, parallel
-
-    parallel.allow()
-    print_mbox(
-        api.preview(path, old, new, ref=ref, pusher=pusher, known=known, config=config, repo=repo)
-    )
-
-
-@click.command()
-@click.argument("name")
-@click.argument("old")
-@click.argument("new")
-@ref_option
-@click.option(
-    "--to", metavar="ADDRESS", multiple=True, callback=parse_addresses, help="Other recipients."
-)
-@config_option
-def resend(
-    name: str, old: str, new: str, ref: str | None, to: Addresses, config_file: str | None
-) -> None:
-    """Queue the mail for a range again, with no cap on commit mails."""
-    config = load_with_discovered(config_file)
-    from mirrorbot.pipeline import ranges
-
-    queued = ranges.resend(config, name, (old, new), ref, to)
-    say(f"{count(queued, 'mail')} queued for the next sync")
-
-
-@click.command()
-@click.argument("name")
-@click.argument("revisions", metavar="[OLD NEW]", nargs=2, required=False)
-@ref_option
-@click.option("--event", type=click.Choice(["pull-requests", "jobs"]), help="In place of a push.")
-@config_option
-def explain(
-    name: str,
-    revisions: tuple[str, str] | None,
-    ref: str | None,
-    event: str | None,
-    config_file: str | None,
-) -> None:
-    """Say who would get an update, and why."""
-    if event and revisions:
-        raise click.UsageError("give either OLD and NEW, or --event")
-    config = load_with_discovered(config_file)
-    from mirrorbot.pipeline import explain as explaining
-
-    for line in explaining.explain(config, name, revisions, ref, event):
-        say(line)

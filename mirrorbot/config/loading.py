@@ -5,12 +5,13 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from mirrorbot.config.consistency import check_whole
 from mirrorbot.config.credentials import Credential
+from mirrorbot.config.discover import Discover
 from mirrorbot.config.mail import Maildir, MailSettings, Sendmail, Smtp
-from mirrorbot.config.repos import Discover, Repo, RepoSettings
+from mirrorbot.config.repos import Repo, RepoSettings
 from mirrorbot.config.routes import Route
 from mirrorbot.config.schema import Config
 from mirrorbot.config.secrets import read_text
@@ -124,4 +125,4 @@ def _read_repo(
         name = table["upstream"].last_part
     repo = reader.read(Repo, {"name": name, **_over(reader, defaults, table, where)}, where)
     # Default recipients are for all, and so may be a public list.
-    return structs.replace(repo, to=Addresses()) if repo.private and "to" not in table else repo
+    return replace(repo, to=Addresses()) if repo.private and "to" not in table else repo

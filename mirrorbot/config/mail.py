@@ -8,14 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from mirrorbot.config.secrets import check_one_source, read_secret
-from mirrorbot.config.values import (
-    Address,
-    Addresses,
-    Command,
-    Duration,
-    Table,
-    is_address,
-)
+from mirrorbot.config.values import Address, Addresses, Command, Duration, Table, is_address
 
 
 def _local_address() -> Address:

@@ -1,4 +1,4 @@
-"""`[defaults]`, `[[repo]]` and `[[discover]]`."""
+"""`[defaults]` and `[[repo]]`."""
 
 import re
 from typing import Annotated, Literal
@@ -6,13 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from mirrorbot.config.schedule import Cron
-from mirrorbot.config.values import (
-    Addresses,
-    Duration,
-    Size,
-    Strings,
-    Table,
-)
+from mirrorbot.config.values import Addresses, Duration, Size, Strings, Table
 from mirrorbot.globs import path_matcher
 from mirrorbot.model import Detect
 from mirrorbot.redact import redact
@@ -28,11 +22,6 @@ _PLACEHOLDERS = {
     "commit_url": ("repo", "id"),
     "compare_url": ("repo", "old", "new"),
     "pull_request_url": ("repo", "number"),
-}
-_APIS = {
-    "github": ("https://api.github.com", "/api/v3"),
-    "gitlab": ("https://gitlab.com", "/api/v4"),
-    "gitea": ("", "/api/v1"),
 }
 
 
@@ -105,7 +94,7 @@ class Repo(RepoSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_name(self.name)
+        _check_name(self.name)
         if any(
             url.is_under(self.upstream) and self.upstream.is_under(url) for url in self.downstreams
         ):
@@ -120,58 +109,7 @@ class Repo(RepoSettings, frozen=True, kw_only=True):
         return redact((self.public_url or self.upstream.clean).replace("{repo}", self.name))
 
 
-class DiscoveredRepo(Repo, frozen=True, kw_only=True):
-    """Never read from the config."""
-
-    origin: str  # the forge and its id for the repository, which outlive a rename
-    is_new: bool  # created after discovery began
-
-
-class Discover(RepoSettings, frozen=True, kw_only=True):
-    forge: ForgeName
-    owner: str
-    api_url: GitUrl | None = None
-    name: str = "{path}"
-    include: Strings = Strings()
-    exclude: Strings = Strings()
-    include_forks: bool = False
-    include_archived: bool = False
-    include_private: bool = False
-    clone_with: Literal["https", "ssh"] = "https"
-    refresh: Duration = Duration(900)
-    private_to: Addresses = Addresses()
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)*", self.owner):
-            raise ValueError('owner must be a name like "apache", not a URL')
-        if self.forge == "gitea" and not self.api_url:
-            raise ValueError('api_url is missing; add api_url = "https://HOST/api/v1"')
-        if self.api.scheme not in ("http", "https") or self.api.username:
-            raise ValueError("api_url must be an https:// URL; its token goes in a [[credential]]")
-        if not re.fullmatch(r"[^{}]*\{(path|repo)\}[^{}]*", self.name):
-            raise ValueError("name must have {path} (with the owner) or {repo} (without) in it")
-
-    @property
-    def api(self) -> GitUrl:
-        public, path = _APIS[self.forge]
-        url = self.api_url or parse_url(public)
-        bare = "/api/" not in url.path and not url.host.startswith("api.")
-        return parse_url(url.with_secrets.rstrip("/") + path) if bare else url
-
-    @property
-    def home(self) -> GitUrl:
-        """Where the owner's repositories are. The credential for it serves the API too."""
-        site = re.sub(r"/api/v\d+/?$", "", self.api.clean.rstrip("/"))
-        site = site.replace("://api.", "://") if self.forge == "github" else site
-        return parse_url(f"{site}/{self.owner}")
-
-    @property
-    def key(self) -> str:
-        return f"{self.api} {self.owner.lower()}{' private' * self.include_private}"
-
-
-def check_name(name: str) -> None:
+def _check_name(name: str) -> None:
     """A name is a path under `mirrors/`, and must stay there and out of other mirrors."""
     *folders, last = name.split("/")
     if (

@@ -44,10 +44,7 @@ def _weekday_names(item: str) -> str:
     numeric = re.sub("[a-z]+", lambda name: str(_DAYS.index(name[0])), item).replace("*", "0-6")
     span, _, step = numeric.partition("/")
     first, _, last = span.partition("-")
-    end = int(last or first)
-    return ",".join(
-        _DAYS[day]
-        for day in range(
-            int(first), (7 if end < int(first) and not end else end) + 1, int(step or 1)
-        )
-    )
+    start, end = int(first), int(last or first)
+    if start and not end:  # as in fri-sun
+        end = 7
+    return ",".join(_DAYS[day] for day in range(start, end + 1, int(step or 1)))

@@ -1,5 +1,6 @@
 """The whole config. docs/configuration.md explains every key."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -7,13 +8,12 @@ from urllib.parse import quote
 from msgspec import Meta, field
 
 from mirrorbot.config.credentials import Credential
+from mirrorbot.config.discover import Discover
 from mirrorbot.config.mail import Maildir, MailSettings, Sendmail, Smtp
-from mirrorbot.config.repos import Discover, Repo, RepoSettings
+from mirrorbot.config.repos import Repo, RepoSettings
 from mirrorbot.config.routes import Route
 from mirrorbot.config.serving import DaemonSettings, Http, Webhook
-from mirrorbot.config.values import (
-    Table,
-)
+from mirrorbot.config.values import Table
 from mirrorbot.errors import UsageError
 
 
@@ -55,7 +55,7 @@ class Config(Table, frozen=True, kw_only=True):
             return f"{self.http.base_url.rstrip('/')}/repos/{quote(repo.name)}"
         return None
 
-    def select(self, names: "list[str] | tuple[str, ...]") -> list[Repo]:
+    def select(self, names: Sequence[str]) -> list[Repo]:
         """The repositories of those names, or all of them."""
         by_name = {repo.name: repo for repo in self.repos}
         for name in names:

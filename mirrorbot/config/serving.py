@@ -9,9 +9,7 @@ from msgspec import Meta
 
 from mirrorbot.config.repos import ForgeName
 from mirrorbot.config.secrets import check_one_source, read_secret
-from mirrorbot.config.values import (
-    Table,
-)
+from mirrorbot.config.values import Table
 
 
 class DaemonSettings(Table, frozen=True, kw_only=True):

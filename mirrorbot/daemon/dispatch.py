@@ -57,13 +57,12 @@ class Dispatcher(Generic[T]):
             if now < lane.not_before:
                 return
             priority = Priority.FAILING
-        self.skipped_polls += priority == Priority.POLL == lane.wanted
+        if priority == lane.wanted == Priority.POLL:
+            self.skipped_polls += 1
         if lane.wanted is None or priority < lane.wanted or host != lane.host:
             self._leave_queue(lane)
-            lane.host, lane.wanted = (
-                host,
-                priority if lane.wanted is None else min(priority, lane.wanted),
-            )
+            lane.host = host
+            lane.wanted = priority if lane.wanted is None else min(priority, lane.wanted)
             self._join_queue(lane)
         lane.work = work
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from mirrorbot.config import Config
-from mirrorbot.config.repos import DiscoveredRepo
+from mirrorbot.config.discover import DiscoveredRepo
 from mirrorbot.daemon.dispatch import Priority
 from mirrorbot.daemon.runner import Runner
 from mirrorbot.daemon.threads import DatabaseThread

@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from mirrorbot.config import Config, load_config
-from mirrorbot.config.repos import Discover
+from mirrorbot.config.discover import Discover
 from mirrorbot.daemon import server, systemd
 from mirrorbot.daemon.dispatch import Priority
 from mirrorbot.daemon.metrics import Metrics
@@ -88,7 +88,7 @@ class Daemon:
                 # Nothing may run under a name while its folder moves.
                 moving = {*moves, *(record.name for record in moves.values())}
                 staying = tuple(repo for repo in self.config.repos if repo.name not in moving)
-                self._put_in_force(structs.replace(self.config, repos=staying))
+                self._put_in_force(replace(self.config, repos=staying))
                 await self._runner.finished_with(moving)
                 await self._clerk.run(partial(identity.follow_renames, config))
             records = await self._clerk.run(repos.by_name)
@@ -182,7 +182,7 @@ class Daemon:
             self._runner.request(follow_up, Priority.BACKGROUND)
         if not result.ok or result.name in self._troubled:
             (self._troubled.discard if result.ok else self._troubled.add)(result.name)
-            only_this = structs.replace(self.config, repos=(task.repo,))
+            only_this = replace(self.config, repos=(task.repo,))
             await self._clerk.run(lambda db: alerts.queue_due(only_this, db, time.time()))
 
     async def _look_again(self) -> None:

@@ -74,9 +74,8 @@ class _Sender:
         try:
             while mail_id and not self._stop.wait(self._pause()):
                 # Those for whom the full mail is too large are moved on to the short one.
-                refusals = self._send(mail_id, shortened=False) + self._send(
-                    mail_id, shortened=True
-                )
+                refusals = self._send(mail_id, shortened=False)
+                refusals += self._send(mail_id, shortened=True)
                 if refusals:
                     result.undelivered += 1
                 else:
@@ -121,7 +120,10 @@ class _Sender:
         outbox.mark_refused(self._db, mail_id, address, refusal.reason, now, for_good=for_good)
         log.log(
             logging.ERROR if for_good else logging.WARNING,
-            f"mail {mail_id} to %s {'was refused' if for_good else 'will be tried again'}: %s",
-            *(address, refusal.reason),
+            "mail %d to %s %s: %s",
+            mail_id,
+            address,
+            "was refused" if for_good else "will be tried again",
+            refusal.reason,
             extra={"event": "mail-refused"},
         )

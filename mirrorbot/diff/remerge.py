@@ -11,12 +11,15 @@ from pathlib import Path
 
 import pygit2
 from msgspec import Struct
-from pygit2.enums import FileMode, MergeFileFlag
+from pygit2.enums import DiffOption, FileMode, MergeFileFlag
 
 from mirrorbot.diff.content import MAX_FILE_SIZE
 from mirrorbot.diff.trees import Entry, Pair, absent
 from mirrorbot.model import Commit
 from mirrorbot.objects import Objects
+
+_FILES = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)
+_TYPE_CHANGES = DiffOption.INCLUDE_TYPECHANGE
 
 
 class Remerge(Struct, frozen=True):
@@ -129,10 +132,6 @@ class Remerger:
         (arriving := folder / f"tmp_{os.getpid()}").write_bytes(zlib.compress(raw, 0))
         arriving.replace(folder / name[2:])
         return pygit2.Oid(hex=name)
-
-
-_FILES = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)
-_TYPE_CHANGES = pygit2.enums.DiffOption.INCLUDE_TYPECHANGE
 
 
 def _entry(file: pygit2.DiffFile) -> Entry:

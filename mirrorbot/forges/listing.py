@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from yarl import URL
 
 from mirrorbot.config.credentials import Credential
-from mirrorbot.config.repos import Discover
+from mirrorbot.config.discover import Discover
 from mirrorbot.errors import MirrorbotError, RemoteError
 from mirrorbot.forges import FORGES
 from mirrorbot.model import ListedRepo

@@ -6,7 +6,8 @@ from mirrorbot.config import Repo
 from mirrorbot.diff.compare import Diff
 from mirrorbot.mail import notices
 from mirrorbot.mail.drafts import repo_headers, repo_variables, with_prefix
-from mirrorbot.mail.views import LONGEST_NAME, LONGEST_SUBJECT, Room
+from mirrorbot.mail.room import Room
+from mirrorbot.mail.views import LONGEST_NAME, LONGEST_SUBJECT
 from mirrorbot.mail.writer import Content, Draft
 from mirrorbot.model import BRANCHES, PullRequestEvent, RunEvent
 from mirrorbot.text import count, one_line

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from mirrorbot.config.routes import Route
-from mirrorbot.mail.views import Room
+from mirrorbot.mail.room import Room
 from mirrorbot.mail.writer import Content, Draft
 from mirrorbot.model import DigestItem
 from mirrorbot.text import count

@@ -10,7 +10,8 @@ from mirrorbot.config.values import Address, is_address
 from mirrorbot.mail import notices
 from mirrorbot.mail.notices import Notice
 from mirrorbot.mail.presenter import Presenter
-from mirrorbot.mail.views import LONGEST_NAME, Room, subject_of
+from mirrorbot.mail.room import Room
+from mirrorbot.mail.views import LONGEST_NAME, subject_of
 from mirrorbot.mail.wire import HeaderValue
 from mirrorbot.mail.writer import Content, Draft
 from mirrorbot.model import ZERO_ID, Commit, Push, short_name

@@ -21,12 +21,12 @@ from mirrorbot.diff.withheld import Withheld
 from mirrorbot.mail import notices
 from mirrorbot.mail.links import Links
 from mirrorbot.mail.notices import Notice
+from mirrorbot.mail.room import Room
 from mirrorbot.mail.views import (
     LONGEST_NAME,
     LONGEST_SUBJECT,
     CommitView,
     PersonView,
-    Room,
     Row,
     TagView,
     subject_of,

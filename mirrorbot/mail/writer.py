@@ -12,7 +12,7 @@ from mirrorbot.config.repos import SMALLEST_MAIL_SIZE
 from mirrorbot.config.values import Address
 from mirrorbot.mail import notices, templates, wire
 from mirrorbot.mail.notices import Notice
-from mirrorbot.mail.views import Patches, Room
+from mirrorbot.mail.room import Patches, Room
 from mirrorbot.model import Mail
 from mirrorbot.text import one_line
 

@@ -102,9 +102,8 @@ class ActivityMailer:
 
     def _changes(self, event: PullRequestEvent) -> PullRequestChanges:
         mirror = Mirror(self._config.mirror_path(self._repo.name))
-        with suppress(
-            GitError, pygit2.GitError, KeyError, ValueError
-        ):  # the mirror lacks something
+        # Any of these says that the mirror lacks something.
+        with suppress(GitError, pygit2.GitError, KeyError, ValueError):
             graph = Graph(objects := mirror.open())
             head, merge = graph.peel(event.head), graph.peel(event.merge)
             base = graph.peel(event.base) or graph.peel(self._ledger.tip(BRANCHES + event.branch))

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pygit2
-from msgspec import structs
+from msgspec.structs import replace
 from pygit2.enums import FileMode, ObjectType
 
 from mirrorbot.changes.describe import describe
@@ -92,10 +92,10 @@ def _render_samples(config: Config) -> list[str]:
             commits.append(str(made))
         tag = str(repository.create_tag("v1", commits[1], ObjectType.COMMIT, person, "x"))
         graph = Graph(Objects(Path(folder)))
-        repo = structs.replace(unconfigured(config, Path(folder)), max_commit_mails=9)
+        repo = replace(unconfigured(config, Path(folder)), max_commit_mails=9)
         faults = []
         for most_mails in (9, 0):
-            announcer = Announcer(config, structs.replace(repo, max_ref_mails=most_mails), graph)
+            announcer = Announcer(config, replace(repo, max_ref_mails=most_mails), graph)
             for ref, old, new in [
                 ("refs/heads/main", commits[0], commits[1]),
                 ("refs/heads/main", commits[1], commits[4]),

@@ -5,12 +5,13 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from mirrorbot.config import Config
 from mirrorbot.config.consistency import folder_key
 from mirrorbot.config.credentials import credential_for
-from mirrorbot.config.repos import Discover, DiscoveredRepo, RepoSettings
+from mirrorbot.config.discover import Discover, DiscoveredRepo
+from mirrorbot.config.repos import RepoSettings
 from mirrorbot.globs import matcher
 from mirrorbot.model import ListedRepo
 from mirrorbot.store import discovered
@@ -62,7 +63,7 @@ def with_discovered(config: Config, db: Database) -> Config:
             names.add(folder_key(repo.name))
             upstreams.add(repo.upstream.identity)
             repos.append(repo)
-    return structs.replace(config, repos=tuple(repos))
+    return replace(config, repos=tuple(repos))
 
 
 def _skip(name: str, reason: object) -> None:

@@ -17,7 +17,7 @@ from mirrorbot.store.database import Database, opened
 from mirrorbot.store.repos import RepoRecord
 from mirrorbot.text import encode
 
-_WORTH_A_SURVEY = 20
+WORTH_A_SURVEY = 20
 _SHARE = 32  # repositories that one worker takes at a time
 _SHARE_TIME = 1.0  # after it, the servers are so slow that a survey saves nothing
 _SHARE_DEADLINE = 2.0
@@ -38,7 +38,7 @@ def survey(config: Config, chosen: Sequence[Repo]) -> set[str]:
     A job of its own costs a repository several times what its listing does. Any that is not
     plainly idle, or is not reached in time, is left for such a job, which also reports its errors.
     """
-    if len(chosen) < _WORTH_A_SURVEY:
+    if len(chosen) < WORTH_A_SURVEY:
         return set()
     now, idle = time.time(), set()
     with opened(config.data_dir) as db:

@@ -41,15 +41,14 @@ def sync(
 ) -> SyncReport:
     """Sync the named repositories, or all, then try all waiting mail once."""
     if not config.discover:
-        config.select(tuple(names))  # a wrong name changes nothing
+        config.select(names)  # a wrong name changes nothing
     listed = [discovery.refresh(config, source) for source in config.discover if not dry_run]
     # Also migrates the database, or refuses it, before any worker starts.
     with opened(config.data_dir, read_only=dry_run) as db:
         config = discovery.with_discovered(config, db)
-        chosen = config.select(tuple(names))
-        if dry_run:
-            records = identity.match(config.repos, repos.by_name(db).values())
-        else:
+        chosen = config.select(names)
+        records = identity.match(config.repos, repos.by_name(db).values()) if dry_run else {}
+        if not dry_run:
             identity.follow_renames(config, db)
     if dry_run:
         tasks = [Task(jobs.rehearse_repo, repo, (records.get(repo.name),)) for repo in chosen]
@@ -94,7 +93,7 @@ def follow_ups(repo: Repo, result: RepoResult) -> Iterable[Task]:
 
 
 def maintain(config: Config, names: Sequence[str]) -> list[RepoResult]:
-    chosen = config.select(tuple(names))
+    chosen = config.select(names)
     with opened(config.data_dir) as db:
         identity.follow_renames(config, db)
     return _run(config, [Task(jobs.keep_up, repo, (True,)) for repo in chosen])

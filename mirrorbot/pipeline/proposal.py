@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Repo
-from mirrorbot.config.repos import DiscoveredRepo
+from mirrorbot.config.discover import DiscoveredRepo
 from mirrorbot.errors import ConfigError
 from mirrorbot.mirror import guards
 from mirrorbot.mirror.local import Mirror

@@ -1,9 +1,7 @@
-"""Mail for a range that the operator names: `preview` and `resend`."""
+"""From the revisions that the operator names to a push, and its mail."""
 
 import logging
 import re
-import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +11,6 @@ from msgspec.structs import asdict, replace
 from mirrorbot.changes.describe import describe
 from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Config, Repo
-from mirrorbot.config.values import Addresses
 from mirrorbot.errors import GitError, UsageError
 from mirrorbot.mirror.local import Mirror
 from mirrorbot.model import (
@@ -29,11 +26,9 @@ from mirrorbot.model import (
 )
 from mirrorbot.objects import Objects
 from mirrorbot.pipeline.announce import Announcer
-from mirrorbot.pipeline.spool import rendered
-from mirrorbot.routing.rules import Rule, audiences, own_rule, rules_for
-from mirrorbot.store import outbox, repos
+from mirrorbot.routing.rules import Rule, audiences, rules_for
+from mirrorbot.store import repos
 from mirrorbot.store.database import opened
-from mirrorbot.store.ledger import Ledger
 from mirrorbot.urls import parse_url
 
 log = logging.getLogger(__name__)
@@ -133,25 +128,3 @@ def _update(graph: Graph, ref: str, *revisions: str) -> RefUpdate:
     if old == new:
         raise UsageError("OLD and NEW are the same, so there is no update")
     return RefUpdate(ref, old, new)
-
-
-def resend(
-    config: Config, name: str, revisions: tuple[str, str], ref: str | None, to: Addresses
-) -> int:
-    """Queue the mail for a range again, and return how many mails that is."""
-    (repo,) = config.select([name])
-    repo = replace(repo, notify=True, max_commit_mails=sys.maxsize, max_ref_mails=1)
-    if to and not (config.sends_mail or config.maildir):
-        raise UsageError("--to needs a transport; add [smtp], [sendmail] or [maildir]")
-    rules = [own_rule(replace(repo, to=to))] if to else configured_rules(config, repo)
-    if not audiences(rules):
-        raise UsageError(f"{name} has no recipients; name one with --to")
-    graph = Graph(open_mirror(config, name))
-    push, known = range_push(graph, full_name(graph.objects, ref), revisions)
-    mails = range_mails(Announcer(config, repo, graph), rules, push, known)
-    with opened(config.data_dir) as db, rendered(mails, config.data_dir) as finished:
-        record, full = repos.find(db, name), push.update.ref
-        ledger = Ledger(db, record.id if record else 0)
-        if not ledger.tip(full) and not ledger.former_tips(full):
-            raise UsageError(f"{name} has never had {full}")
-        return outbox.add(db, ledger.repo_id, finished, time.time())

@@ -85,7 +85,7 @@ def read_status(config: Config, db: Database, names: Sequence[str] = ()) -> Stat
     records = identity.match(config.repos, stored)
     held, pushes = holds.by_repo(db), downstreams.by_repo_and_url(db)
     statuses = []
-    for repo in config.select(tuple(names)):
+    for repo in config.select(names):
         record = records.get(repo.name) or RepoRecord(repo.name, repo.upstream.clean)
         statuses.append(repo_status(config, repo, record, held, pushes))
     in_use = {record.id for record in records.values()}

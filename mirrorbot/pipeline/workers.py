@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import pebble
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mirrorbot import parallel
 from mirrorbot.config import Config, Repo
@@ -106,7 +107,7 @@ class Workers:
 
 def without_repos(config: Config) -> Config:
     """For a worker: the other repositories would be pickled for every job."""
-    return structs.replace(config, repos=(), discover=(), pushers={})
+    return replace(config, repos=(), discover=(), pushers={})
 
 
 def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:

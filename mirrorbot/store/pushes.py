@@ -97,15 +97,18 @@ def add(db: Database, repo_id: int, pushes: Iterable[Push], time: float) -> None
         " pusher_source, row_count, rows) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [
             (
-                *(repo_id, push.update.number, time),
-                *(encode(push.update.ref), push.update.old, push.update.new),
-                *(
-                    push.ref_type,
-                    push.forced,
-                    printable(push.pusher.name[:200]),
-                    push.pusher.source,
-                ),
-                *(len(push.rows), json.dumps(push.rows[-MOST_ROWS:])),
+                repo_id,
+                push.update.number,
+                time,
+                encode(push.update.ref),
+                push.update.old,
+                push.update.new,
+                push.ref_type,
+                push.forced,
+                printable(push.pusher.name[:200]),
+                push.pusher.source,
+                len(push.rows),
+                json.dumps(push.rows[-MOST_ROWS:]),
             )
             for push in pushes
         ],

@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Struct, field, json
 
-from mirrorbot.config.repos import DiscoveredRepo, Repo
+from mirrorbot.config.discover import DiscoveredRepo
+from mirrorbot.config.repos import Repo
 from mirrorbot.logs import printable
 from mirrorbot.model import AsfSettings
 from mirrorbot.store.database import Database, transaction

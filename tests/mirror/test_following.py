@@ -4,12 +4,15 @@ import shutil
 import socketserver
 import subprocess
 import time
+from hashlib import sha1
 
 import pytest
 
+from mirrorbot.mirror.incoming import MANY_DELTAS
 from tests.support import free_port
 from tests.support.bot import LIST, snapshot
 from tests.support.http import git_http, serving, silent_server
+from tests.support.repos import numbered
 
 
 def test_moved_tag_nested_names_and_renamed_default_branch(bot, upstream):
@@ -165,3 +168,32 @@ def test_bad_upstreams_fail_with_the_cause_and_the_others_sync(bot, upstream, ma
     for repo, cause in zip(bad, causes.values(), strict=True):
         assert repo["state"] == "failing"
         assert cause in repo["error"]
+
+
+@pytest.mark.parametrize("bases", ["all left out", "some in the pack"])
+def test_git_completes_a_large_thin_pack(bot, upstream, mailed, monkeypatch, tmp_path, bases):
+    # git finds a base by a weak hash of the name, which is the same for many serial numbers.
+    names = (sha1(b"%d" % number).hexdigest()[:12] for number in range(MANY_DELTAS + 50))
+    files = {name: numbered(20, name) for name in names}
+    upstream.commit(files=files)
+    mailed()
+    changes = {path: text + "more\n" for path, text in files.items()}
+    if bases == "some in the pack":
+        changes |= {f"twin{n}": numbered(90 + n) for n in range(9)}
+    upstream.commit(files=changes)
+    monkeypatch.setenv("GIT_TRACE", str(trace := tmp_path / "trace"))
+    (mail,) = mailed()
+    assert "index-pack --stdin --fix-thin" in trace.read_text()
+    assert f" {len(changes)} files changed" in mail.body
+    assert bot.mirror().refs() == upstream.refs()
+    assert bot.mirror().git("fsck", "--strict") == ""
+
+
+def test_first_refs_are_packed_and_then_followed(new_bot, upstream):
+    upstream.set_many({f"refs/tags/v{number}": upstream.base for number in range(12)})
+    new_bot.sync()
+    assert not list(new_bot.mirror().path.glob("refs/tags/*"))
+    upstream.set_many({f"refs/tags/w{number}": upstream.base for number in range(12)})
+    upstream.set("refs/tags/v0", None)
+    new_bot.sync()
+    assert new_bot.mirror().refs() == upstream.refs()

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup, escape
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from mirrorbot.config.values import Size
 from mirrorbot.diff.compare import Differ
@@ -13,7 +14,8 @@ from mirrorbot.diff.stat import display_name
 from mirrorbot.mail import notices
 from mirrorbot.mail.links import Links
 from mirrorbot.mail.presenter import Presenter
-from mirrorbot.mail.views import Room, subject_of
+from mirrorbot.mail.room import Room
+from mirrorbot.mail.views import subject_of
 from mirrorbot.model import FileChange
 from mirrorbot.store import pushes
 from mirrorbot.web.pages.base import Paging, Reply, not_found
@@ -85,7 +87,7 @@ def push_page(site: Published, number: str) -> Reply:
 
 def commit_page(site: Published, text: str) -> Reply:
     commit = site.graph.objects.commit(site.commit_by_id(text))
-    repo = structs.replace(site.repo, max_mail_size=Size(LARGEST_DIFF))
+    repo = replace(site.repo, max_mail_size=Size(LARGEST_DIFF))
     room = Room(LARGEST_DIFF, line_cost=_LINE_COST)
     with Presenter(site.graph, repo, {}) as presenter:
         view, found = presenter.commit(commit, room)
