@@ -19,6 +19,7 @@ _REPOSITORY_VARIABLES = (
     "GIT_QUARANTINE_PATH",
     "GIT_WORK_TREE",
 )
+_FIXED_SETTINGS = {"core.hooksPath": os.devnull, "gc.auto": "0", "pack.indexVersion": "2"}
 
 
 def run_git(
@@ -29,7 +30,7 @@ def run_git(
     variables: Mapping[str, str] | None = None,
 ) -> bytes:
     """`settings` are passed in the environment, where other users cannot read them."""
-    config = {"core.hooksPath": os.devnull, "gc.auto": "0", **(settings or {})}
+    config = {**_FIXED_SETTINGS, **(settings or {})}
     environment = {
         **{name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES},
         "GIT_DIR": ".",  # relative, so that it stays true when git-lfs enters a local remote

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Literal
 
 from msgspec import Struct, field
@@ -60,8 +60,9 @@ class Differ(Struct, frozen=True):
         return self.measure(pairs, budget, rename_limit_hit=limited)
 
     def measure(self, pairs: list[Pair], budget: int | None, *, rename_limit_hit: bool) -> Diff:
-        size = max(-(-len(pairs) // MOST_PROCESSES), _FILES_WORTH_A_PROCESS)
-        parts = [pairs[start : start + size] for start in range(0, len(pairs), size)]
+        count = max(min(len(pairs) // _FILES_WORTH_A_PROCESS, MOST_PROCESSES), 1)
+        ends = [len(pairs) * number // count for number in range(count + 1)]
+        parts = [pairs[start:end] for start, end in pairwise(ends)]
         shares = spread(partial(self._measure, budget), parts)
         return Diff(
             tuple(file for share in shares for file in share.files),

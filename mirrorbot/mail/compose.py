@@ -68,7 +68,7 @@ def _thread(drafts: Drafts, writer: Writer, selection: Selection) -> Iterator[Ma
         return mail, writer.faults
 
     numbers = range(1 if capped else len(commits) + 1)
-    for start in numbers[::_AT_A_TIME]:
+    for start in range(0, len(numbers), _AT_A_TIME):
         written = spread(write, numbers[start : start + _AT_A_TIME], _WORTH_A_PROCESS)
         writer.faults[:] = dict.fromkeys(fault for _, faults in written for fault in faults)
         yield from (mail for mail, _ in written)

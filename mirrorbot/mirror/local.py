@@ -147,7 +147,8 @@ class Mirror:
             run_git(self.path, "pack-refs", "--all", settings=durable)
 
     def _has_refs(self) -> bool:
-        return next(self.open().repository.references.iterator(), None) is not None
+        """By its files, so that a broken ref counts too."""
+        return any(name.startswith(("/refs/", "/packed-refs")) for name, _ in self._files())
 
     def _replace(self, name: str, content: bytes) -> None:
         lock = self.path / f"{name}.lock"

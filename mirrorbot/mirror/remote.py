@@ -30,10 +30,6 @@ _CAUSES = {
     "invalid packet line": "it is a shallow clone, or no git server, and cannot be mirrored",
 }
 
-# Both or neither: the connect timeout alone breaks HTTP.
-pygit2.settings.server_connect_timeout = CONNECT_TIMEOUT * 1000
-pygit2.settings.server_timeout = SILENCE_TIMEOUT * 1000
-
 
 class Listing(Struct, frozen=True):
     refs: Refs
@@ -64,6 +60,9 @@ class Connection:
         self.credential = credential = credential_for(credentials, url)
         self.known_hosts: Path | None = None
         self._host_keys = None
+        # Both or neither: the connect timeout alone breaks HTTP.
+        pygit2.settings.server_connect_timeout = CONNECT_TIMEOUT * 1000
+        pygit2.settings.server_timeout = SILENCE_TIMEOUT * 1000
         with self.explaining():
             if url.scheme == "file":
                 _check_folder(Path(url.path))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from mirrorbot.config import Config, Repo
-from mirrorbot.mail.writer import Content, Draft, Writer
 from mirrorbot.pipeline.holds import accept_command, held_change, hold_cause
 from mirrorbot.pipeline.status import timestamp
 from mirrorbot.store import holds, outbox, repos
@@ -13,7 +12,7 @@ _REPEAT_AFTER = 86400
 _LISTED = 50
 
 
-def queue_alert(
+def _queue_alert(
     config: Config,
     db: Database,
     repo: Repo,
@@ -23,6 +22,8 @@ def queue_alert(
     variables: Mapping[str, object],
     now: float,
 ) -> None:
+    from mirrorbot.mail.writer import Content, Draft, Writer
+
     common = {"repo": repo.name, "upstream": repo.upstream.clean}
     draft = Draft(
         f"{kind}.txt",
@@ -54,7 +55,7 @@ def _alert_staleness(config: Config, db: Database, now: float) -> None:
             else:
                 continue
             variables = {"last_success": timestamp(record.last_success), "error": record.error}
-            queue_alert(config, db, repo, kind=kind, subject=subject, variables=variables, now=now)
+            _queue_alert(config, db, repo, kind=kind, subject=subject, variables=variables, now=now)
             repos.update(db, record.id, stale=kind == "stale")
 
 
@@ -76,7 +77,7 @@ def _alert_holds(config: Config, db: Database, now: float) -> None:
                     "total": len(held),
                     "command": accept_command(repo.name),
                 }
-                queue_alert(
+                _queue_alert(
                     config, db, repo, kind="held", subject="is held", variables=variables, now=now
                 )
                 holds.note_alert(db, record.id, now)

@@ -59,7 +59,8 @@ def complete(job: Job, graph: Graph, batch: Batch, known: Refs, crashes: int = 0
 
 def preview(job: Job, graph: Graph, batch: Batch, known: Refs) -> list[Mail]:
     pushes = describe(graph, known, batch.announced, batch.head)
-    mails = _mails(job, graph, pushes, known, batch, _read_asf_yaml(job, graph, batch, known))
+    settings = _read_asf_yaml(job, graph, batch, known)
+    mails = _mails(job, graph, pushes, known, batch, settings, short_variants=False)
     return [mail for mail in mails if isinstance(mail, Mail)]
 
 
@@ -72,13 +73,16 @@ def _mails(
     settings: AsfSettings,
     *,
     minimal: bool = False,
+    short_variants: bool = True,
 ) -> Iterator[Outgoing]:
     # The lists that a push takes out of .asf.yaml still get that push.
     readers = audiences(rules_for(job.config, job.repo, job.record.asf_yaml, settings))
     if pushes and readers:
         from mirrorbot.pipeline.announce import Announcer
 
-        announcer = Announcer(job.config, job.repo, graph, job.scratch.path, minimal)
+        announcer = Announcer(
+            job.config, job.repo, graph, job.scratch.path, minimal, short_variants
+        )
         yield from announcer.mails(readers, pushes, known, batch.head)
         job.result.warnings += announcer.faults
 

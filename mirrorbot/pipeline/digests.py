@@ -2,8 +2,6 @@
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.values import Address
-from mirrorbot.mail.digest import digest_draft
-from mirrorbot.mail.writer import Writer
 from mirrorbot.routing.rules import audiences, rules_for
 from mirrorbot.store import digests, outbox
 from mirrorbot.store.database import Database, transaction
@@ -11,6 +9,9 @@ from mirrorbot.store.database import Database, transaction
 
 def queue_digests(config: Config, db: Database, now: float) -> None:
     for address in digests.addresses_due(db, now):
+        from mirrorbot.mail.digest import digest_draft
+        from mirrorbot.mail.writer import Writer
+
         with transaction(db, durable=True):
             barred = {
                 repo.name

@@ -11,7 +11,7 @@ from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.remote import Connection, Listing
 from mirrorbot.mirror.scratch import scratch_in
 from mirrorbot.pipeline import maintenance
-from mirrorbot.pipeline.workers import WORKER_DIED, Workers, without_repos
+from mirrorbot.pipeline.workers import Workers, without_repos
 from mirrorbot.store import events, holds, repos
 from mirrorbot.store.database import Database, opened
 from mirrorbot.store.repos import RepoRecord
@@ -49,7 +49,7 @@ def survey(config: Config, chosen: Sequence[Repo]) -> set[str]:
             workers.call(_idle_among, (without_repos(config), share), _SHARE_DEADLINE)
             for share in shares
         ]:
-            with suppress(TimeoutError, *WORKER_DIED):
+            with suppress(Exception):
                 idle.update(future.result())
     with opened(config.data_dir) as db:
         repos.note_idle(db, (record for _, record in candidates if record.name in idle), now)
@@ -74,7 +74,7 @@ def _untroubled(
 
 def _idle_among(config: Config, share: list[_Candidate]) -> list[str]:
     idle, end = [], time.monotonic() + _SHARE_TIME
-    with suppress(OSError), scratch_in(config.scratch_path) as scratch:
+    with scratch_in(config.scratch_path) as scratch:
         as_left = [
             (repo, record)
             for repo, record in share

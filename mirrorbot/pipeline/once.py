@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from mirrorbot.config import Config, Repo
 from mirrorbot.delivery.sender import Delivery, deliver
 from mirrorbot.mirror import scratch
-from mirrorbot.pipeline import discovery, identity, idle, jobs
+from mirrorbot.pipeline import alerts, discovery, identity, idle, jobs
+from mirrorbot.pipeline.digests import queue_digests
 from mirrorbot.pipeline.results import RepoResult
 from mirrorbot.pipeline.workers import Task, run_all
-from mirrorbot.store import digests, holds, repos
-from mirrorbot.store.database import Database, opened
+from mirrorbot.store import repos
+from mirrorbot.store.database import opened
 
 OnProgress = Callable[[int, int], None]  # how many are done, and of how many
 
@@ -55,7 +56,8 @@ def sync(
         return SyncReport(_run(config, tasks, on_progress))
     synced = _sync_all(config, chosen, on_progress)
     with opened(config.data_dir) as db:
-        _queue_alerts_and_digests(config, db, time.time())
+        alerts.queue_due(config, db, time.time())
+        queue_digests(config, db, time.time())
         delivery = deliver(config, db)
     later = [task for pair in zip(chosen, synced, strict=True) for task in follow_ups(*pair)]
     afterwards = _run(config, later)
@@ -70,17 +72,6 @@ def _sync_all(
     tasks = [Task(jobs.sync_repo, repo) for repo in chosen if repo.name not in settled]
     results = {result.name: result for result in _run(config, tasks, on_progress)}
     return [results.get(repo.name) or RepoResult(repo.name) for repo in chosen]
-
-
-def _queue_alerts_and_digests(config: Config, db: Database, now: float) -> None:
-    if config.mail.admin and (holds.by_repo(db) or repos.troubled(db)):
-        from mirrorbot.pipeline.alerts import queue_due
-
-        queue_due(config, db, now)
-    if digests.addresses_due(db, now):
-        from mirrorbot.pipeline.digests import queue_digests
-
-        queue_digests(config, db, now)
 
 
 def follow_ups(repo: Repo, result: RepoResult) -> Iterable[Task]:

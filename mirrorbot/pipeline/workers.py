@@ -28,7 +28,6 @@ from mirrorbot.urls import GitUrl
 
 R = TypeVar("R")
 _PRELOADED = [f"mirrorbot.pipeline.{name}" for name in ("jobs", "announce", "activity")]
-WORKER_DIED = (pebble.ProcessExpired, BrokenProcessPool)
 
 
 class Task(Struct, frozen=True, eq=False):
@@ -116,7 +115,7 @@ def result_of(task: Task, future: Future[RepoResult]) -> RepoResult:
     except TimeoutError:
         limit = spell_duration(task.repo.timeout)
         error = f"timed out: not done by its deadline (timeout = {limit})"
-    except WORKER_DIED:
+    except (pebble.ProcessExpired, BrokenProcessPool):
         error = "its worker process died; is memory short?"
     url = task.downstream.clean if task.downstream else None
     return RepoResult(

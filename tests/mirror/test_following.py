@@ -197,3 +197,11 @@ def test_first_refs_are_packed_and_then_followed(new_bot, upstream):
     upstream.set("refs/tags/v0", None)
     new_bot.sync()
     assert new_bot.mirror().refs() == upstream.refs()
+
+
+def test_mirror_whose_refs_are_all_broken_is_not_called_healthy(bot, upstream):
+    upstream.set_many({f"refs/tags/v{number}": upstream.base for number in range(12)})
+    bot.sync()
+    for ref in upstream.refs():
+        (bot.mirror().path / ref).write_text("")
+    assert "broken" in bot.sync(status=1).err

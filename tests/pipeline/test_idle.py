@@ -69,6 +69,11 @@ def test_poll_in_bulk_lists_once_and_misses_nothing(new_bot, fleet, smtp):
     assert "r0: timed out" in bot.sync(status=1).err
     assert [mail["X-Git-Rev"] for mail in smtp.take()] == [pushed]
 
+    shutil.rmtree(scratch := bot.data / "tmp")
+    scratch.write_text("in the way of the poll itself")
+    bot.sync(status=1)
+    assert {repo["state"] for repo in bot.status()["repos"]} == {"failing"}
+
 
 def test_idle_run_imports_nothing_for_mail(bot):
     command = [sys.executable, "-X", "importtime", "-m", "mirrorbot", "sync", "-c", bot.file]
