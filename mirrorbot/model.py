@@ -7,7 +7,7 @@ What `mirrorbot.sync` returns is made of dataclasses, on which callers may rely.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -157,7 +157,7 @@ class Push(Struct, frozen=True):
         return [commit for label, commit in self.rows if label == "new"]
 
 
-class FileChange(NamedTuple):
+class FileChange(Struct, frozen=True, gc=False):
     """One line of a diffstat. A side that does not exist has mode 0 and the zero id."""
 
     status: Literal["added", "deleted", "modified", "renamed", "copied"]

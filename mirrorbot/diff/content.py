@@ -1,9 +1,9 @@
 """Compares the content of two versions of a file."""
 
 import re
-from typing import NamedTuple
 
 import pygit2
+from msgspec import Struct
 from pygit2.enums import DiffOption
 
 from mirrorbot.diff.trees import SUBMODULE, Entry
@@ -19,7 +19,7 @@ _HEADING_PADDING = re.compile(rb"(\n@@ [^\n]*[^ \t\r\n])[ \t\r]+(?=\n)")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
-class Content(NamedTuple):
+class Content(Struct, frozen=True):
     size: int
     data: bytes | None  # None above MAX_FILE_SIZE
     blob: pygit2.Blob | None = None  # compared twice as fast as bytes, which libgit2 would hash

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mirrorbot.text import hidden_characters, visible
 
 _BOM = "\ufeff"
 
 
-class HiddenText(NamedTuple):
+class HiddenText(Struct, frozen=True):
     """An added line with bidirectional or invisible characters."""
 
     path: str
@@ -17,7 +18,7 @@ class HiddenText(NamedTuple):
     characters: str
 
 
-class PatchLine(NamedTuple):
+class PatchLine(Struct, frozen=True):
     signs: str  # empty outside a hunk
     text: str
     number: int | None = None  # in the new file

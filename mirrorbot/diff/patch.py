@@ -1,7 +1,6 @@
 """One file's patch in git's format."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -18,7 +17,7 @@ class FilePatch(Struct, frozen=True):
     text: str
 
 
-class Section(NamedTuple):
+class Section(Struct, frozen=True):
     """What one `diff --git` part is made from. Most of a huge commit's are never made."""
 
     pair: Pair
@@ -37,7 +36,7 @@ def sections(pair: Pair, old: Content, new: Content, lines: LineDiff | None) -> 
 
 
 def section_text(section: Section, abbreviate: Abbreviate) -> str:
-    pair, hunks = section
+    pair, hunks = section.pair, section.hunks
     old, new = pair.old, pair.new
     head = [f"diff --git {_label('a/', old)} {_label('b/', new)}"]
     if not old.mode:

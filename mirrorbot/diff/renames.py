@@ -27,11 +27,11 @@ def find_renames(
     added = [pair.new for pair in pairs if not pair.old.mode]
     deleted = [pair.old for pair in pairs if not pair.new.mode]
     changed = [pair.old for pair in pairs if pair.old.mode]
-    if not added:
-        return pairs, False
     sources = deleted if detect == "renames" else changed
-    if detect == "copies-harder" and old_tree:
+    if added and detect == "copies-harder" and old_tree:
         sources = sorted(all_files(objects, old_tree))
+    if not added or not sources:
+        return pairs, False
 
     search = _Search(objects, added, deleted, copies=detect != "renames")
     search.match_identical(sources)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mirrorbot.model import ZERO_ID
 from mirrorbot.objects import Objects
@@ -11,7 +12,7 @@ TYPE_BITS = 0o170000
 TREE, FILE, SYMLINK, SUBMODULE = 0o040000, 0o100000, 0o120000, 0o160000
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, order=True, gc=False):
     path: bytes
     mode: int
     id: str
@@ -21,7 +22,7 @@ class Entry(NamedTuple):
         return self.mode & TYPE_BITS
 
 
-class Pair(NamedTuple):
+class Pair(Struct, frozen=True, gc=False):
     """A path before and after. A side that does not exist has mode 0."""
 
     old: Entry

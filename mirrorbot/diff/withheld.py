@@ -30,8 +30,10 @@ class Withheld:
     def __call__(self, path: str) -> bool:
         if self._by_config and self._by_config(path):
             return True
+        if not (rules := self._folder(path[: path.rfind("/") + 1])[1]):
+            return False
         state: dict[str, bool] = {}
-        for folder, (matches, says) in self._folder(path[: path.rfind("/") + 1])[1]:
+        for folder, (matches, says) in rules:
             if matches(path[len(folder) :]):
                 state |= says
         return any(state.values())
