@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from msgspec import Struct, field
 
-from mirrorbot.diff.content import line_patch
+from mirrorbot.diff.content import patch_without_context
 
 _CONTEXT = 3
 _HEADING_BYTES = 40
@@ -60,7 +60,7 @@ def _lines(data: bytes) -> list[bytes]:
 
 def _compare(changes: _Changes, parent: bytes, result: bytes, bit: int) -> None:
     old_lines = _lines(parent)
-    for found in _RANGES.finditer(line_patch(*_without_tail(parent, result), context=0).data):
+    for found in _RANGES.finditer(patch_without_context(*_without_tail(parent, result))):
         old_start, old_count, start, count = (int(number or 1) for number in found.groups())
         first = start - 1 if count else start
         for position in range(first, first + count):

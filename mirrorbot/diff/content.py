@@ -64,10 +64,15 @@ def too_large(old: Content, new: Content) -> bool:
     return lines > MAX_LINES and not (old.binary or new.binary)
 
 
-def line_patch(
+def _line_patch(
     old: bytes | pygit2.Blob, new: bytes | pygit2.Blob, context: int = 3
 ) -> pygit2.Patch:
+    """The patch points into `old` and `new` and does not keep bytes alive: the caller must."""
     return pygit2.Patch.create_from(old, new, flag=_FLAGS, context_lines=context)
+
+
+def patch_without_context(old: bytes, new: bytes) -> bytes:
+    return _line_patch(old, new, context=0).data
 
 
 class LineDiff:
@@ -78,7 +83,7 @@ class LineDiff:
         self._patch = None
         if old and new and old != new:
             sides = (before.blob, after.blob) if before.blob and after.blob else (old, new)
-            self._patch = line_patch(*sides)
+            self._patch = _line_patch(*sides)
         if self._patch:
             _, self.insertions, self.deletions = self._patch.line_stats
         elif old == new:

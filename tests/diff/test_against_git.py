@@ -3,12 +3,13 @@
 import random
 import re
 import subprocess
+import sys
 
 import pytest
 
 import mirrorbot
 from mirrorbot.diff import renames, similarity
-from tests.support.mail import Received
+from tests.support.mail import Received, read_mbox
 from tests.support.repos import EXECUTABLE, FILE, SUBMODULE, SYMLINK, numbered
 
 DETECT = {"renames": ["-M"], "copies": ["-C"], "copies-harder": ["-C", "-C"]}
@@ -128,6 +129,22 @@ def test_random_merges_are_shown_as_git_shows_them(upstream, seed):
         merge = upstream.commit("Merge", result, parents=parents)
         shown = mails_of(upstream, parents[0], merge)[merge].shown_commit
         assert without_notices(shown) == upstream.show(merge)
+
+
+def test_combined_diff_reads_no_freed_memory(upstream, monkeypatch):
+    """A long shared end is cut off, and libgit2 compares the copies that remain."""
+    text = numbered(400)
+    base = upstream.commit(files={"f": text})
+    sides = [
+        upstream.commit(files={"f": text.replace("line 5\n", f"{word}\n")}, parents=[base])
+        for word in ("left", "right")
+    ]
+    edits = text.replace("line 5\n", "both\n").replace("line 40\n", "by hand\n")
+    merge = upstream.commit("Merge", {"f": edits}, parents=sides)
+    monkeypatch.setenv("PYTHONMALLOC", "debug")  # overwrites what is freed
+    command = [sys.executable, "-m", "mirrorbot", "preview", upstream.path, sides[0], merge]
+    mail = read_mbox(subprocess.check_output(command, cwd=upstream.path))[-1]
+    assert without_notices(mail.shown_commit) == upstream.show(merge)
 
 
 def test_each_mailed_text_patch_applies_and_gives_the_tree(bot, upstream, mailed, monkeypatch):

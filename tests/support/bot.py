@@ -23,7 +23,7 @@ from tests.support.repos import GitRepo
 LIST = "commits@example.org"
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    ["mirrorbot.api", "mirrorbot.delivery.smtp", "rich.table", __name__]
+    ["mirrorbot.api", "mirrorbot.delivery.smtp", "pathspec", "rich.table", "yaml", __name__]
 )
 _runs = itertools.count()
 for _name in templates.environment(None).list_templates():
