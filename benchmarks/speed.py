@@ -187,7 +187,7 @@ class Bench:
             skipped = re.findall(r"\nmirrorbot_skipped_polls_total (\S+)", metrics)[0]
             oldest = min(map(float, re.findall(r"_last_success\w+\{.*\} (\S+)", metrics)))
             print(
-                f"{len(others) + 1:,} repositories: {skipped} polls skipped, all synced within "
+                f"A fleet of {len(others) + 1:,}: {float(skipped):.0f} polls skipped, all synced within "
                 f"{time.time() - oldest:.0f} s, at most {max(sizes):.0f} MB, "
                 f"a search in {statistics.median(pages) * 1000:.0f} ms"
             )

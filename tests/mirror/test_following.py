@@ -182,7 +182,10 @@ def test_git_completes_a_large_thin_pack(bot, upstream, mailed, monkeypatch, tmp
         changes |= {f"twin{n}": numbered(90 + n) for n in range(9)}
     upstream.commit(files=changes)
     monkeypatch.setenv("GIT_TRACE", str(trace := tmp_path / "trace"))
-    (mail,) = mailed()
+    with git_http(upstream.path.parent) as server:
+        if bases == "some in the pack":
+            bot.repo["upstream"] = f"{server.url}/project.git"
+        (mail,) = mailed()
     assert "index-pack --stdin --fix-thin" in trace.read_text()
     assert f" {len(changes)} files changed" in mail.body
     assert bot.mirror().refs() == upstream.refs()
