@@ -187,8 +187,8 @@ class Bench:
             skipped = re.findall(r"\nmirrorbot_skipped_polls_total (\S+)", metrics)[0]
             oldest = min(map(float, re.findall(r"_last_success\w+\{.*\} (\S+)", metrics)))
             print(
-                f"A fleet of {len(others) + 1:,}: {float(skipped):.0f} polls skipped, all synced within "
-                f"{time.time() - oldest:.0f} s, at most {max(sizes):.0f} MB, "
+                f"A fleet of {len(others) + 1:,}: {float(skipped):.0f} polls skipped, "
+                f"all synced within {time.time() - oldest:.0f} s, at most {max(sizes):.0f} MB, "
                 f"a search in {statistics.median(pages) * 1000:.0f} ms"
             )
         yield "Webhook to SMTP among 10,000 repositories, against one", *latencies, 2
