@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mirrorbot.errors import GitError
-from mirrorbot.text import decode
+from mirrorbot.text import decode, encode
 
 Settings = Mapping[str, str] | Iterable[tuple[str, str]]
 _FIXED_SETTINGS = {"core.hooksPath": os.devnull, "gc.auto": "0", "pack.indexVersion": "2"}
@@ -40,6 +40,10 @@ def environment(
     }
 
 
+def as_lines(items: Iterable[str]) -> bytes:
+    return encode("".join(f"{item}\n" for item in items))
+
+
 def call_git(
     git_dir: Path, arguments: Iterable[str], variables: Mapping[str, str], stdin: bytes = b""
 ) -> subprocess.CompletedProcess[bytes]:
@@ -65,8 +69,8 @@ def run_git(git_dir: Path, *arguments: str, stdin: bytes = b"", settings: Settin
 
 def list_objects(git_dir: Path, tips: Iterable[str], bases: Iterable[str], *options: str) -> bytes:
     """What `tips` reach and `bases` do not. Fails if any of it is missing."""
-    revisions = "".join([*(f"{tip}\n" for tip in tips), *(f"^{base}\n" for base in bases)])
-    return run_git(git_dir, "rev-list", "--objects", "--stdin", *options, stdin=revisions.encode())
+    revisions = as_lines([*tips, *(f"^{base}" for base in bases)])
+    return run_git(git_dir, "rev-list", "--objects", "--stdin", *options, stdin=revisions)
 
 
 def start_of_object(git_dir: Path, object_id: str, size: int) -> bytes:

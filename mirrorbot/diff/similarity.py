@@ -19,6 +19,7 @@ IDENTICAL = 60_000  # git ranks candidates on this scale, finer than the percent
 _CHUNK = re.compile(rb"[^\n]{0,63}\n|[^\n]{1,64}")
 _HASHES = 107_927
 _INDEXED_CHUNKS = 300_000  # held in memory at one time
+_BYTES_AT_A_TIME = 100_000
 _known: dict[bytes, int] = {}  # most of a file's lines were in its last version
 
 
@@ -44,15 +45,19 @@ def _hashes(chunks: Collection[bytes]) -> list[int]:
 def _chunks(objects: Objects, entry: Entry) -> dict[int, int]:
     """The bytes under each hash."""
     data = objects.read(entry.id)
-    chunks = Counter(_CHUNK.findall(data if looks_binary(data) else data.replace(b"\r\n", b"\n")))
-    if len(_known) > _INDEXED_CHUNKS:
-        _known.clear()
-    if new := [chunk for chunk in chunks if chunk not in _known]:
-        _known.update(zip(new, _hashes(new), strict=True))
+    data = data if looks_binary(data) else data.replace(b"\r\n", b"\n")
     sizes: dict[int, int] = {}
-    for chunk, times in chunks.items():
-        key = _known[chunk]
-        sizes[key] = sizes.get(key, 0) + times * len(chunk)
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start + _BYTES_AT_A_TIME) + 1 or len(data)
+        chunks, start = Counter(_CHUNK.findall(data, start, end)), end
+        if len(_known) > _INDEXED_CHUNKS:
+            _known.clear()
+        if new := [chunk for chunk in chunks if chunk not in _known]:
+            _known.update(zip(new, _hashes(new), strict=True))
+        for chunk, times in chunks.items():
+            key = _known[chunk]
+            sizes[key] = sizes.get(key, 0) + times * len(chunk)
     return sizes
 
 

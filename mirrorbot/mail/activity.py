@@ -9,8 +9,8 @@ from mirrorbot.config import Repo
 from mirrorbot.diff.compare import Diff
 from mirrorbot.globs import path_matcher
 from mirrorbot.mail import notices
-from mirrorbot.mail.push_drafts import repo_headers, repo_variables, sender_names
 from mirrorbot.mail.renderer import Content, Draft
+from mirrorbot.mail.repo_fields import repo_headers, repo_variables, sender_names
 from mirrorbot.mail.size_budget import SizeBudget
 from mirrorbot.mail.views import LONGEST_NAME, LONGEST_SUBJECT
 from mirrorbot.model import BRANCHES

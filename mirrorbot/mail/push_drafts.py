@@ -9,15 +9,14 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from mirrorbot.config import Repo
 from mirrorbot.config.values import Address, is_address
 from mirrorbot.mail import notices, patch_style
 from mirrorbot.mail.renderer import Content, Draft
+from mirrorbot.mail.repo_fields import repo_headers, repo_variables, sender_names
 from mirrorbot.mail.reviews import Reviews
 from mirrorbot.mail.size_budget import SizeBudget
 from mirrorbot.mail.view_builder import ViewBuilder
 from mirrorbot.mail.views import LONGEST_NAME, subject_of
-from mirrorbot.mail.wire import HeaderValue
 from mirrorbot.model import ZERO_ID, Commit, Push, short_name
 from mirrorbot.review.rebases import Rebase
 from mirrorbot.routing.selection import Selection
@@ -31,28 +30,6 @@ _NOTIFICATION_TYPES = {
 }
 _DIGEST_ROWS = 100
 _DIFFSTAT_ROOM = 20_000  # kept free of rows, in a summary that has too many
-
-
-def repo_headers(repo: Repo, notification_type: str) -> dict[str, HeaderValue]:
-    return {
-        "Reply-To": tuple(repo.reply_to.for_repo(repo.name)) or None,
-        "X-Git-Repo": repo.name,
-        "X-Git-NotificationType": notification_type,
-    }
-
-
-def repo_variables(repo: Repo) -> dict[str, object]:
-    return {"repo": repo.name, "site_name": repo.site_name, "public_url": repo.shown_url}
-
-
-def sender_names(repo: Repo, actor: str | None, commit: Commit | None = None) -> dict[str, str]:
-    """For `from_name`."""
-    pusher = actor or "Someone"
-    return {
-        "repo": repo.name,
-        "pusher": pusher,
-        "author": (commit and commit.author.name) or pusher,
-    }
 
 
 def _where(page: str | None, command: str) -> str:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from mirrorbot.errors import GitError
-from mirrorbot.git import run_git
+from mirrorbot.git import as_lines, run_git
 from mirrorbot.mirror.local import SHARED, Mirror
 from mirrorbot.mirror.scratch import Scratch
 
@@ -71,8 +71,7 @@ def _unkept(mirror: Mirror) -> list[Path]:
 def write_pack(git_dir: Path, options: list[str], lines: list[str]) -> list[str]:
     """Returns the hashes in the new packs' names."""
     options = ["-q", "--non-empty", "--delta-base-offset", *options, "objects/pack/pack"]
-    stdin = "".join(f"{line}\n" for line in lines).encode()
-    names = run_git(git_dir, "pack-objects", *options, stdin=stdin, settings=_DURABLE)
+    names = run_git(git_dir, "pack-objects", *options, stdin=as_lines(lines), settings=_DURABLE)
     return names.decode().split()
 
 

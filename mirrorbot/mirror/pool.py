@@ -34,11 +34,11 @@ class Pool:
 
     def lend(self, scratch: Scratch, having: Mirror | None = None) -> None:
         """Link the packs into the scratch, less those that the mirror has."""
+        scratch.is_blank = False
         with lock(self._data_dir, f"pool files {self.root}"):
             for pack in self.packs():
                 if having and (having.path / "objects/pack" / f"{pack.stem}.idx").exists():
                     continue
-                scratch.is_blank = False
                 for file in self._path.glob(f"{pack.stem}.*"):
                     _link(file, scratch.path / "objects/pack" / file.name)
 

@@ -71,7 +71,8 @@ def mail_activity(config: Config, repo: Repo, ledger: Ledger) -> tuple[int, list
                 if r.route.style == "digest"
             ]
             with transaction(db, durable=True):
-                activity.remove(db, [each.id for each in group])
+                if not activity.take(db, group):  # a webhook has made it confidential meanwhile
+                    break
                 news.remember()
                 if mails and not root:
                     activity.start_thread(db, repo_id, news.topic, mails[0].message_id)

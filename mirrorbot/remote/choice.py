@@ -11,7 +11,7 @@ from typing import TypeVar
 from mirrorbot.errors import DistrustError, GitError, RemoteError
 from mirrorbot.git import list_objects
 from mirrorbot.logs import printable
-from mirrorbot.model import Listing, Refs, TransportName, TransportNotes
+from mirrorbot.model import BRANCHES, Listing, Refs, TransportName, TransportNotes
 from mirrorbot.remote.libgit2 import LargeFetchError, Libgit2Remote, can_use_proxy
 from mirrorbot.remote.program import GitRemote
 from mirrorbot.remote.server import Remote, Server
@@ -104,6 +104,7 @@ class Connection:
             bases.add(mirror_refs[target.head])
         bases |= shared
         missing = {ref: tip for ref, tip in wanted.items() if tip not in scratch.objects}
+        branches = {tip for ref, tip in mirror_refs.items() if ref.startswith(BRANCHES)}
 
         def fetch_and_check(remote: Remote) -> None:
             scratch.discard_objects()
@@ -113,7 +114,9 @@ class Connection:
             elif missing:
                 is_small = not shared and (bool(bases) or len({*missing.values()}) < _MANY_TIPS)
                 is_checked = self._fetch_by_the_quicker(missing, target.refs, bases, is_small)
-            whole = {*mirror_refs.values(), *(missing.values() if is_checked else ())}
+            whole = set(mirror_refs.values())
+            if is_checked and branches <= bases:  # git's check trusts every branch to be whole
+                whole.update(missing.values())
             self._check(set(wanted.values()) - whole, bases)
 
         self._by_either(fetch_and_check)

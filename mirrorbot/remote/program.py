@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mirrorbot.errors import RemoteError
-from mirrorbot.git import run_git
+from mirrorbot.git import as_lines, run_git
 from mirrorbot.model import Listing, Refs
 from mirrorbot.remote.calls import Calls
 from mirrorbot.remote.server import SHA_256, Server
@@ -21,9 +21,7 @@ class GitRemote:
     def __init__(self, server: Server) -> None:
         self.server = server
         self.git = Calls(server)
-        self.aliases: dict[
-            str, str
-        ] = {}  # the symbolic refs in the last listing, and their targets
+        self.aliases: dict[str, str] = {}  # the last listing's symbolic refs, and their targets
 
     def list_refs(self, *, for_push: bool = False) -> Listing:
         output = self.git.checked("ls-remote", "--symref", "--", self.server.url.clean)
@@ -64,19 +62,13 @@ class GitRemote:
         scratch, url = self.server.scratch, self.server.url.clean
         scratch.set_refs(bases)
         # By id, since a ref may have moved on. Not every server allows that once it has.
-        done = self.git(*_FETCH, url, stdin="\n".join(set(missing.values())).encode())
+        done = self.git(*_FETCH, url, stdin=as_lines(set(missing.values())))
         if done.returncode:
-            self.git.checked(*_FETCH, url, stdin=encode("\n".join(missing)))
+            self.git.checked(*_FETCH, url, stdin=as_lines(missing))
         # Dumb HTTP leaves loose objects.
         if loose := [
             file.parent.name + file.name for file in scratch.path.glob("objects/??/" + "?" * 38)
         ]:
-            run_git(
-                scratch.path,
-                "pack-objects",
-                "-q",
-                "objects/pack/pack",
-                stdin="\n".join([*loose, ""]).encode(),
-            )
+            run_git(scratch.path, "pack-objects", "-q", "objects/pack/pack", stdin=as_lines(loose))
         # Of a shallow upstream git only warns.
         return not done.returncode and not done.stderr

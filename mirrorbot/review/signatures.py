@@ -14,7 +14,7 @@ from mirrorbot.changes.graph import Graph
 from mirrorbot.config import Repo
 from mirrorbot.config.secrets import read_text
 from mirrorbot.errors import ConfigError
-from mirrorbot.git import call_git, environment
+from mirrorbot.git import as_lines, call_git, environment
 from mirrorbot.model import short_name
 from mirrorbot.objects import Objects
 from mirrorbot.text import decode, encode
@@ -33,11 +33,7 @@ class Verifier:
         signed = [each for each in ids if self._objects.commit(each).signature]
         verdicts: dict[str, Verdict] = dict.fromkeys(ids, "unverified")
         options = ["log", "--no-walk=unsorted", "--stdin", "--format=%H %G? %GK"]
-        done = (
-            call_git(self._path, options, self._variables, "\n".join([*signed, ""]).encode())
-            if signed
-            else None
-        )
+        done = call_git(self._path, options, self._variables, as_lines(signed)) if signed else None
         for commit, code, key in re.findall(
             r"(?m)^(\w{40}) (\w) (.*)", decode(done.stdout) if done else ""
         ):

@@ -60,8 +60,14 @@ def make_confidential(db: Database, repo_id: int, issue: int) -> None:
             db.execute("UPDATE activity SET event = ? WHERE id = ?", [event, each.id])
 
 
-def remove(db: Database, row_ids: list[int]) -> None:
-    db.executemany("DELETE FROM activity WHERE id = ?", [(row_id,) for row_id in row_ids])
+def take(db: Database, group: list[Waiting]) -> bool:
+    """Remove them, unless one has changed since it was read."""
+    for each in group:
+        stored = db.value("SELECT event FROM activity WHERE id = ?", [each.id])
+        if not stored or json.decode(stored, type=type(each.event)) != each.event:
+            return False
+    db.executemany("DELETE FROM activity WHERE id = ?", [(each.id,) for each in group])
+    return True
 
 
 def thread_root(db: Database, repo_id: int, topic: str) -> str:

@@ -49,6 +49,6 @@ def edit(db: Database, repo_id: int, change: Callable[[str], str]) -> None:
 def withhold(db: Database, repo_id: int, readers: list[str], having: str = "") -> None:
     db.execute(
         "DELETE FROM digest_item WHERE repo_id = ? AND instr(lines, ?)"
-        " AND address NOT IN (SELECT value FROM json_each(?))",
+        " AND lower(address) NOT IN (SELECT lower(value) FROM json_each(?))",
         [repo_id, having, json.dumps(readers)],
     )

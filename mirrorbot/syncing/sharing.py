@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.discover import DiscoveredRepo
 from mirrorbot.errors import GitError
-from mirrorbot.git import run_git
+from mirrorbot.git import as_lines, run_git
 from mirrorbot.locks import lock
 from mirrorbot.mirror.local import SHARED, Mirror
 from mirrorbot.mirror.packs import write_pack
@@ -97,7 +97,6 @@ def settle(config: Config, db: Database, record: RepoRecord, root: str, *, givin
     pool = Pool(config.data_dir, root)
     with lock(config.data_dir, f"pool {root}"), scratch_in(config.scratch_path) as scratch:
         pool.lend(scratch)
-        scratch.is_blank = False
         with scratch_in(config.scratch_path) as own:
             own.borrow(Mirror(config.mirror_path(record.name)))
             pool.lend(own)
@@ -124,8 +123,7 @@ def _give(pool: Pool, scratch: Scratch, revisions: list[str]) -> bool:
 
 
 def _boundary(scratch: Scratch, revisions: list[str]) -> set[str]:
-    stdin = "".join(f"{line}\n" for line in revisions).encode()
-    listed = run_git(scratch.path, "rev-list", "--boundary", "--stdin", stdin=stdin)
+    listed = run_git(scratch.path, "rev-list", "--boundary", "--stdin", stdin=as_lines(revisions))
     return {line[1:] for line in listed.decode().split() if line.startswith("-")}
 
 
@@ -141,7 +139,6 @@ def rebuild(config: Config, db: Database, root: str, *, if_due: bool = False) ->
                 pools.join(db, record.id, root, [])
         with scratch_in(config.scratch_path) as scratch:
             pool.lend(scratch)
-            scratch.is_blank = False
             scratch.set_refs(tip for tip in pools.tips(db, root) if tip in scratch.objects)
             with suppress(GitError):  # the members then fill it anew
                 write_pack(scratch.path, ["--all", "--write-bitmap-index"], [])

@@ -58,6 +58,23 @@ def test_damage_is_found_by_the_weekly_check_and_odd_commits_are_none(bot, upstr
     assert bot.repo_status()["state"] == "ok"
 
 
+@pytest.mark.usefixtures("each_transport")
+def test_no_ref_moves_onto_an_object_that_a_damaged_mirror_lacks(bot, upstream):
+    side = upstream.commit(files={"side": "lost\n"}, branch="side", parents=[upstream.base])
+    bot.sync()
+    mirror, whole = bot.mirror(), [(pack, pack.read_bytes()) for pack in packs(bot)]
+    for pack, _ in whole:
+        pack.with_suffix(".idx").unlink()
+        pack.unlink()
+    for _, content in whole:
+        mirror.git("unpack-objects", stdin=content)
+    blob = upstream.git("rev-parse", "side:side")
+    (mirror.path / "objects" / blob[:2] / blob[2:]).unlink()
+    upstream.commit(parents=[side])
+    bot.sync(status=None)  # libgit2 offers fewer tips, and so is sent the file again
+    assert "?" not in mirror.git("rev-list", "--objects", "--missing=print", "main")
+
+
 def test_force_push_while_the_mirror_is_lost_repeats_no_earlier_mail(bot, upstream, mailed):
     stays = upstream.commit()
     mailed()

@@ -76,6 +76,16 @@ def test_every_kind_of_cut_mail(bot, daemon, upstream, smtp):
         )
 
 
+def test_patch_with_binary_files_applies(bot, daemon, upstream, get):
+    upstream.commit(files={"changed": "\0old", "gone": "\0gone, and unlike the others"})
+    commit = upstream.commit(files={"changed": "\0new", "gone": None, "new": "\0", "text": "a\n"})
+    bot.sync()
+    daemon.start()
+    upstream.git("read-tree", f"{commit}~")
+    upstream.git("apply", "--cached", stdin=get(f"commit/{commit}.patch").encode())
+    assert upstream.git("write-tree") == upstream.git("rev-parse", f"{commit}^{{tree}}")
+
+
 def test_history_rebases_and_names_that_clash(bot, daemon, upstream, get):
     prose = "Subject\n\nIt began with a\nProblem: it broke, and so we had a\nSolution: to mend it."
     tips = {

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mirrorbot.changes.graph import Graph
-from mirrorbot.diff.appliable import failing_patch
+from mirrorbot.diff.appliable import appliable_file, failing_patch
 from mirrorbot.diff.compare import Diff, Differ
 from mirrorbot.diff.merges import commit_diff, edits_diff
 from mirrorbot.diff.remerge import remerger
@@ -91,7 +91,13 @@ class Change:
             position + len(paths),
         )
         diff = differ.measure(self._pairs, WHOLE, rename_limit_hit=False)
-        text = "".join(patch.text for patch in diff.patches)
+        binaries = {encode(file.path) for file in diff.files if file.binary}
+        pairs = {pair.new.path: pair for pair in self._pairs if pair.new.path in binaries}
+        text = "".join(
+            ((pair := pairs.get(encode(patch.path))) and appliable_file(differ.objects, pair))
+            or patch.text
+            for patch in diff.patches
+        )
         if diff.withheld or diff.omitted or self.whole.too_many_paths:  # so none applies in part
             text += failing_patch(self._new.id)
         return text, end if end < len(self.whole.files) else None

@@ -50,8 +50,8 @@ def between(site: Published, base: Revision, tip: Revision) -> Log:
 def fork_point(site: Published, one: Revision, other: Revision) -> Revision:
     """`one` itself, if they have no history in common."""
     with suppress(GitError):
-        found = run_git(site._path, "merge-base", one.commit.id, other.commit.id).decode().strip()
-        return Revision(found, found[:12], site._graph.objects.commit(found))
+        found = run_git(site._path, "merge-base", one.commit.id, other.commit.id)
+        return site._revision_of(found.decode().strip())
     return one
 
 

@@ -101,13 +101,16 @@ class Published:
         first = name.partition("/")[0]
         return ref if is_taken or first in ("HEAD", "refs") or _FULL_ID.fullmatch(first) else name
 
+    def _revision_of(self, reachable: str) -> Revision:
+        return Revision(reachable, reachable[:12], self._graph.objects.commit(reachable))
+
     def by_id(self, text: str) -> Revision:
         if not re.fullmatch("[0-9a-f]{4,40}", text):
             raise not_found("commit")
         with suppress(KeyError, ValueError, pygit2.GitError):
             commit = str(self._graph.objects.repository.expand_id(text))
             if self._reachable({commit}):
-                return Revision(commit, commit[:12], self._graph.objects.commit(commit))
+                return self._revision_of(commit)
         is_page = not self.ask.path.partition("/-/")[2].startswith("raw/")
         if (
             is_page
