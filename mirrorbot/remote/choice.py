@@ -12,14 +12,12 @@ from mirrorbot.errors import DistrustError, GitError, RemoteError
 from mirrorbot.git import list_objects
 from mirrorbot.logs import printable
 from mirrorbot.model import BRANCHES, Listing, Refs, TransportName, TransportNotes
-from mirrorbot.remote.libgit2 import LargeFetchError, Libgit2Remote, can_use_proxy
+from mirrorbot.remote.libgit2 import BetterForGitError, Libgit2Remote, can_use_proxy
 from mirrorbot.remote.program import GitRemote
 from mirrorbot.remote.server import Remote, Server
 
 R = TypeVar("R")
 
-# libgit2 indexes on one core, and completes a thin pack in time that grows with the square.
-MANY_OBJECTS = 5000
 _MANY_TIPS = 20  # of a first fetch, which is then likely to be large
 MANY_UNFOLLOWED = 1000  # refs, of which each costs a poll 60 bytes
 _GIT_AGAIN_AFTER = 3600
@@ -127,8 +125,8 @@ class Connection:
     ) -> bool:
         assert self._libgit2
         if may_be_small:
-            with suppress(LargeFetchError):
-                return self._libgit2.fetch(missing, target, bases, MANY_OBJECTS)
+            with suppress(BetterForGitError):
+                return self._libgit2.fetch(missing, target, bases, if_small=True)
         try:
             self._libgit2.hang_up()
             return self._git.fetch(missing, target, bases)

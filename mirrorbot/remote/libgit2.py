@@ -15,6 +15,8 @@ from mirrorbot.remote.login import Callbacks
 from mirrorbot.remote.server import CONNECT_TIMEOUT, SHA_256, SILENCE_TIMEOUT, Server
 from mirrorbot.text import encode
 
+# libgit2 indexes on one core, and completes a thin pack in time that grows with the square.
+MANY_OBJECTS = 5000
 _FETCH, _PUSH = 0, 1
 # libgit2 tries each refspec on each advertised ref. Past this many tries, globs are quicker.
 _REFSPEC_TRIES = 500_000
@@ -37,8 +39,8 @@ def _refspecs(texts: list[str]) -> list[str]:
     return cast("list[str]", [_Refspec(text) for text in texts])
 
 
-class LargeFetchError(Exception):
-    """The pack that has begun to arrive has more objects than the caller wants from libgit2."""
+class BetterForGitError(Exception):
+    """Ends a fetch that has turned out to be large."""
 
 
 class _PackArrivedError(Exception):
@@ -46,14 +48,20 @@ class _PackArrivedError(Exception):
 
 
 class _FetchCallbacks(Callbacks):
-    most_objects: int | None
-
-    def transfer_progress(self, stats: TransferProgress) -> None:
-        if self.most_objects and stats.total_objects > self.most_objects:
-            raise LargeFetchError
-
     def update_tips(self, refname: str, old: pygit2.Oid, new: pygit2.Oid) -> None:
         raise _PackArrivedError
+
+
+class _SmallFetchCallbacks(_FetchCallbacks):
+    def transfer_progress(self, stats: TransferProgress) -> None:
+        if stats.total_objects > MANY_OBJECTS:
+            raise BetterForGitError
+
+    def sideband_progress(self, string: str) -> None:  # type: ignore[override]
+        """Git's own server tells the count before it spends its time on the pack."""
+        counts = re.findall(r"Enumerating objects: ([0-9]{1,12})", string)
+        if any(int(count) > MANY_OBJECTS for count in counts):
+            raise BetterForGitError
 
 
 def can_use_proxy(server: Server) -> bool:
@@ -98,14 +106,18 @@ class Libgit2Remote:
         return Listing(refs, heads[0].symref_target if heads and heads[0].name == "HEAD" else None)
 
     def fetch(
-        self, missing: Refs, target: Refs, bases: set[str], most_objects: int | None = None
+        self, missing: Refs, target: Refs, bases: set[str], *, if_small: bool = False
     ) -> bool:
         self.server.scratch.set_refs(bases)
-        callbacks = _FetchCallbacks(self.server)
-        callbacks.most_objects = most_objects
+        callbacks = (_SmallFetchCallbacks if if_small else _FetchCallbacks)(self.server)
         specs = _refspecs(self._fetch_specs(list(missing), target))
         with self._explaining(), suppress(_PackArrivedError):
-            self._remote.fetch(specs, callbacks=callbacks, proxy=self._proxy)
+            try:
+                self._remote.fetch(specs, callbacks=callbacks, proxy=self._proxy)
+            except UnicodeDecodeError:  # pygit2 takes progress text for UTF-8
+                if not if_small:
+                    raise
+                raise BetterForGitError from None
         return False
 
     def hang_up(self) -> None:

@@ -1,5 +1,6 @@
 """The mirror follows its upstream, and recovers from accidents on its own side."""
 
+import re
 import shutil
 import socketserver
 import subprocess
@@ -7,10 +8,10 @@ import time
 
 import pytest
 
-from mirrorbot.remote.choice import MANY_OBJECTS
+from mirrorbot.remote.libgit2 import MANY_OBJECTS
 from tests.support import free_port
 from tests.support.bot import LIST, snapshot
-from tests.support.http import git_http, serving, silent_server
+from tests.support.http import GitHandler, git_http, serving, silent_server
 
 
 @pytest.mark.usefixtures("each_transport")
@@ -182,6 +183,26 @@ def test_git_fetches_a_large_pack(bot, upstream, mailed):
     assert f" {len(files)} files changed" in mail.body
     assert bot.repo_status()["transport"] == "libgit2"
     assert bot.mirror().git("fsck", "--strict") == ""
+
+
+@pytest.mark.parametrize(
+    ("progress", "listings"),
+    [(b"Enumerating objects: 5001, done.", 2), (b"Enumerating objects: 3", 1), (b"Z\xe4hle", 2)],
+)
+def test_whatever_a_server_says_of_its_progress(bot, upstream, mailed, progress, listings):
+    class Talkative(GitHandler):
+        def reply(self, status, body=b"", headers=None):
+            line = b"%04x\2%s\n" % (len(progress) + 6, progress)
+            first_packet = rb"(?=[0-9a-f]{4}[\1\2])"
+            said = re.sub(first_packet, lambda _: line, body, count=1)
+            super().reply(status, said if self.command == "POST" else body, headers)
+
+    upstream.commit()
+    with git_http(upstream.path.parent, handler=Talkative) as server:
+        bot.repo["upstream"] = f"{server.url}/project.git"
+        assert len(mailed()) == 1
+    assert sum("info/refs" in path for path, _ in server.requests) == listings
+    assert bot.repo_status()["transport"] == "libgit2"
 
 
 def test_first_refs_are_packed_and_then_followed(new_bot, upstream):
