@@ -1,11 +1,13 @@
 """One connection to a mail server, through smtplib."""
 
 import hmac
+import re
 import smtplib
 import socket
 import ssl
+import time
 from base64 import b64decode, b64encode
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from mirrorbot.config import secrets
 from mirrorbot.config.mail import Smtp
@@ -14,7 +16,9 @@ from mirrorbot.text import decode, encode
 TIMEOUT = 60
 # Giving up sooner on the reply to the final dot makes repeats (RFC 5321, 4.5.3.2.6).
 DATA_TIMEOUT = 600
-_OK, _LOGGED_IN, _GO_ON, _SEND_DATA = 250, 235, 334, 354
+_BYE, _LOGGED_IN, _OK, _GO_ON, _SEND_DATA, _REFUSALS = 221, 235, 250, 334, 354, 400
+_LONGEST_REPLY = 32_768
+_LAST_LINE = re.compile(rb"(?m)^(?!\d{3}-)(\d{3})?.*\n")
 
 
 class ReplyError(OSError):
@@ -23,6 +27,38 @@ class ReplyError(OSError):
     def __init__(self, code: int, text: bytes | str) -> None:
         self.code, self.text = code, text if isinstance(text, str) else decode(text)
         super().__init__(f"{code} {self.text}")
+
+
+class _Client(smtplib.SMTP):
+    def connection(self, timeout: float) -> socket.socket:
+        if not self.sock:
+            raise ConnectionError("the connection is closed")
+        self.sock.settimeout(max(timeout, 0.001))
+        return self.sock
+
+    def getreply(self, patience: float | None = None) -> tuple[int, bytes]:
+        """smtplib's own would follow a reply that drips, or never ends, for ever."""
+        said, deadline = b"", time.monotonic() + (patience or TIMEOUT)
+        try:
+            while not (last := _LAST_LINE.search(said)):
+                if len(said) > _LONGEST_REPLY:
+                    raise ConnectionError("its answer is too long")
+                if not (more := self.connection(deadline - time.monotonic()).recv(8192)):
+                    raise ConnectionError("it has closed the connection")
+                said += more
+            if not last[1]:
+                raise ConnectionError(f"its answer is not SMTP: {decode(last[0].strip()[:200])}")
+        except OSError as error:
+            self.close()
+            if isinstance(error, TimeoutError):
+                raise TimeoutError("timed out waiting for its answer") from None
+            raise
+        lines = said[: last.end()].splitlines()
+        return int(last[1]), b"\n".join(line[4:].strip() for line in lines)
+
+
+class _TlsClient(_Client, smtplib.SMTP_SSL):
+    pass
 
 
 class Session:
@@ -34,9 +70,9 @@ class Session:
         context = ssl.create_default_context(cafile=settings.ca_file) if secure else None
         try:
             self._client = (
-                smtplib.SMTP_SSL(host, port, name, timeout=TIMEOUT, context=context)
+                _TlsClient(host, port, name, timeout=TIMEOUT, context=context)
                 if settings.security == "tls"
-                else smtplib.SMTP(host, port, name, TIMEOUT)
+                else _Client(host, port, name, TIMEOUT)
             )
             try:
                 self._greet(settings, context)
@@ -50,54 +86,40 @@ class Session:
     def extensions(self) -> dict[str, str]:
         return self._client.esmtp_features
 
-    def command(self, line: str, *hoped: int) -> bytes:
+    def command(self, line: str, *hoped: int, patience: float | None = None) -> bytes:
         self._client.putcmd(line)
-        return self._reply(*hoped or [_OK])
+        return self._reply(hoped or (_OK,), patience)
 
     def send_data(self, mail: bytes) -> None:
         text = b"\r\n".join([b"", *mail.splitlines(), b""]).replace(b"\n.", b"\n..")[2:]
-        self._socket.settimeout(DATA_TIMEOUT)
+        self.command("DATA", _SEND_DATA, patience=DATA_TIMEOUT)
         try:
-            self.command("DATA", _SEND_DATA)
-            try:
-                self._socket.sendall(text + b".\r\n")
-            except (ConnectionError, ssl.SSLError):
-                self._reply(_OK)  # it may have said why before it hung up
-                raise
-            self._reply(_OK)
-        finally:
-            if self._client.sock:
-                self._socket.settimeout(TIMEOUT)
+            self._client.connection(DATA_TIMEOUT).sendall(text + b".\r\n")
+        except OSError:
+            with closing(self._client):
+                self._reply((_OK,), 1)  # it may have said why before it stopped reading
+            raise
+        self._reply((_OK,), DATA_TIMEOUT)
 
     def quit(self) -> None:
         with suppress(OSError):
-            self._socket.settimeout(5)
-            self._client.quit()
+            self.command("QUIT", _BYE, patience=5)
         self.hang_up()
 
     def hang_up(self) -> None:
         self._client.close()
 
-    @property
-    def _socket(self) -> socket.socket:
-        if not self._client.sock:
-            raise ConnectionError("the connection is closed")
-        return self._client.sock
-
-    def _reply(self, *hoped: int) -> bytes:
-        try:
-            code, text = self._client.getreply()
-        except smtplib.SMTPServerDisconnected as error:
-            if isinstance(error.__context__, TimeoutError):
-                raise TimeoutError("timed out waiting for its answer") from None
-            raise
-        if code not in hoped:
-            raise ReplyError(code, text)
-        return text
+    def _reply(self, hoped: tuple[int, ...], patience: float | None) -> bytes:
+        code, text = self._client.getreply(patience)
+        if code in hoped:
+            return text
+        if code < _REFUSALS and code != _GO_ON:  # then its refusals may be of other commands too
+            raise ConnectionError(f"its answer is out of turn: {ReplyError(code, text)}")
+        raise ReplyError(code, text)
 
     def _greet(self, settings: Smtp, context: ssl.SSLContext | None) -> None:
         # Otherwise the end of a long mail waits for an ACK that the server delays.
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._client.connection(TIMEOUT).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._client.ehlo_or_helo_if_needed()
         if settings.security == "starttls":
             if "starttls" not in self.extensions:

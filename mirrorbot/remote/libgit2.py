@@ -40,7 +40,7 @@ def _refspecs(texts: list[str]) -> list[str]:
 
 
 class BetterForGitError(Exception):
-    """Ends a fetch that has turned out to be large."""
+    """Ends a fetch that turns out to be large, or whose progress text pygit2 cannot decode."""
 
 
 class _PackArrivedError(Exception):
@@ -114,10 +114,8 @@ class Libgit2Remote:
         with self._explaining(), suppress(_PackArrivedError):
             try:
                 self._remote.fetch(specs, callbacks=callbacks, proxy=self._proxy)
-            except UnicodeDecodeError:  # pygit2 takes progress text for UTF-8
-                if not if_small:
-                    raise
-                raise BetterForGitError from None
+            except UnicodeDecodeError as error:
+                raise (BetterForGitError if if_small else error) from None
         return False
 
     def hang_up(self) -> None:

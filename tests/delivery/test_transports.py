@@ -1,16 +1,12 @@
 """TLS, passwords, 7-bit servers, sendmail and the Maildir."""
 
 import hmac
-import socket
 import sys
-import threading
 import time
 
 import pytest
 from aiosmtpd.smtp import AuthResult
 
-from mirrorbot.config.mail import Smtp
-from mirrorbot.delivery.smtp import SmtpTransport
 from tests.support.bot import LIST, snapshot
 from tests.support.mail import Received
 
@@ -64,26 +60,6 @@ def test_any_password_by_the_mechanism_that_works(bot, smtp, mailed, certificate
     bot.tables["smtp"] |= {"security": "starttls", "ca_file": certificate[0]}
     (bot.folder / "secret").write_bytes(password)
     assert len(mailed()) == 1
-
-
-@pytest.mark.parametrize(
-    ("last_words", "kind"),
-    [(b"552 5.3.4 big\r\n", "too large"), (b"250 ok\r\n", "for now"), (b"", "for now")],
-)
-def test_a_server_that_hangs_up_within_a_mail(last_words, kind):
-    def serve():
-        with listener.accept()[0] as client:
-            for reply in (b"220 hi", b"250 hi", b"250 ok", b"250 ok", b"354 go"):
-                client.sendall(reply + b"\r\n")
-                client.recv(1000)
-            client.sendall(last_words)
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        (server := threading.Thread(target=serve)).start()
-        settings = Smtp(host="127.0.0.1", port=listener.getsockname()[1], security="none")
-        refused = SmtpTransport(settings, "git@example.org").send(b"line\n" * 4_000_000, [LIST])
-        server.join()
-    assert refused[LIST].kind == kind
 
 
 def test_password_is_never_sent_in_clear(bot, smtp, logins):

@@ -1,0 +1,84 @@
+"""Mail servers that break the protocol."""
+
+import itertools
+import socket
+import threading
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from mirrorbot.config.mail import Smtp
+from mirrorbot.delivery import smtp_session
+from mirrorbot.delivery.smtp import SmtpTransport
+from mirrorbot.errors import TransportDownError
+from tests.support.bot import LIST
+
+UP_TO_DATA = [b"220 hi", b"250 hi", b"250 ok", b"250 ok", b"354 go"]
+HUGE = b"line\n" * 4_000_000  # more than the sockets hold
+
+
+def send(replies, then=(), mail=b"line\n", recipients=(LIST,), stays=False):
+    """The server gives these replies in turn, then says `then` and reads no more."""
+
+    def serve():
+        with suppress(OSError), listener.accept()[0] as client:
+            for reply in replies:
+                client.sendall(reply + b"\r\n")
+                client.recv(1000)
+            for words in then:
+                client.sendall(words)
+                time.sleep(0.01)
+            if stays:
+                done.wait()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        done = threading.Event()
+        (server := threading.Thread(target=serve)).start()
+        settings = Smtp(host="127.0.0.1", port=listener.getsockname()[1], security="none")
+        try:
+            with closing(SmtpTransport(settings, "git@example.org")) as transport:
+                return transport.send(mail, list(recipients))
+        finally:
+            done.set()
+            server.join()
+
+
+@pytest.mark.parametrize(
+    ("last_words", "kind"),
+    [(b"552 5.3.4 big\r\n", "too large"), (b"250 ok\r\n", "for now"), (b"", "for now")],
+)
+def test_it_hangs_up_within_a_mail(last_words, kind):
+    assert send(UP_TO_DATA, [last_words], HUGE)[LIST].kind == kind
+
+
+def test_it_refuses_within_a_mail_and_stops_reading(monkeypatch):
+    monkeypatch.setattr(smtp_session, "DATA_TIMEOUT", 2)
+    assert send(UP_TO_DATA, [b"552 5.3.4 big\r\n"], HUGE, stays=True)[LIST].kind == "too large"
+
+
+def test_answers_out_of_turn_fail_nobody():
+    replies = [*UP_TO_DATA[:4], b"550 5.1.1 no such user", b"250 ok"]
+    refused = send(replies, recipients=["bad@example.org", LIST])
+    assert [refusal.kind for refusal in refused.values()] == ["for now", "for now"]
+
+
+def test_a_reply_in_pieces_with_odd_bytes():
+    assert send(UP_TO_DATA, [b"25", b"0-gr\xfc\xdf\n250", b"\n"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (b"220-wait\r\n", "timed out"),
+        (b"2", "timed out"),
+        (b"220-long\r\n" * 5000, "too long"),
+        (b"SSH-2.0-OpenSSH_9\r\n", "not SMTP: SSH-2.0"),
+        (b"554 go away\r\n", ": 554 go away"),
+    ],
+    ids=lambda value: value[:9],
+)
+def test_a_greeting_that_is_none(monkeypatch, words, cause):
+    monkeypatch.setattr(smtp_session, "TIMEOUT", 2)
+    with pytest.raises(TransportDownError, match=cause):
+        send([], itertools.repeat(words))
