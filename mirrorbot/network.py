@@ -37,7 +37,7 @@ def _is_exempt(host: str, no_proxy: str) -> bool:
 
 def with_certificate_advice(error: object, key: str) -> str:
     """`key` is the setting that names a CA."""
-    if "CERTIFICATE_VERIFY_FAILED" not in (said := str(error)):
+    if "CERTIFICATE_VERIFY_FAILED" not in (said := str(error)) or " mismatch" in said:
         return said
     if _TOO_LAX.search(said):
         return (

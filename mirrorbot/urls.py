@@ -93,7 +93,9 @@ def parse_url(text: str, *, remember_secrets: bool = True) -> GitUrl:
     if text.startswith("-"):
         raise ValueError("must not start with a dash")
     if scp := _SCP_STYLE.fullmatch(text):
-        return GitUrl(text, "ssh", scp[2].strip("[]").lower(), 22, scp[3], scp[1])
+        if (host := scp[2].strip("[]").lower()).startswith("-"):
+            raise ValueError("has a host that starts with a dash")
+        return GitUrl(text, "ssh", host, 22, scp[3], scp[1])
     return GitUrl(text, "file", "", None, text)
 
 

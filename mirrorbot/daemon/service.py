@@ -24,6 +24,7 @@ from mirrorbot.store import clock, discovered, events, repos
 from mirrorbot.store.database import Database
 from mirrorbot.syncing import upkeep
 from mirrorbot.syncing.results import RepoResult, in_words
+from mirrorbot.text import count
 from mirrorbot.workers import jobs
 from mirrorbot.workers.dispatch import Priority
 from mirrorbot.workers.jobs import Job
@@ -71,7 +72,8 @@ class Daemon:
         for name in await self._db.run(events.repos_waiting):
             self._runner.sync(name, Priority.URGENT)
             loop.call_later(QUIET, self._runner.sync, name, Priority.POLL)  # a review may wait
-        log.info("ready, with %d repositories", len(self.config.repos), extra={"event": "ready"})
+        repos = count(len(self.config.repos), "repository", "repositories")
+        log.info("ready, with %s", repos, extra={"event": "ready"})
         systemd.notify("READY=1")
 
         await stopping.wait()

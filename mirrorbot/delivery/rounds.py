@@ -101,7 +101,7 @@ class _Round:
                 again = refusal.perhaps_about == "mail" and outbox.was_put_off(self._db, *attempt)
                 self._note(*attempt, refusal if again else replace(refusal, kind="for now"))
                 continue
-            error = error or f"the mail server refuses: {refusal.reason}"
+            error = error or f"the mail server takes no mail: {refusal.reason}"
         if error:
             outbox.mark_transport_down(self._db, error, clock.read(self._db).latest)
             for attempt, refusal in self._doubts.open.items():

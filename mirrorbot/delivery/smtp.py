@@ -1,14 +1,13 @@
 """Delivery by SMTP, many mails to a connection."""
 
 from mirrorbot.config.mail import Smtp
-from mirrorbot.delivery.smtp_session import ReplyError, Session
+from mirrorbot.delivery.smtp_session import TAKEN, ReplyError, Session
 from mirrorbot.delivery.transport import NO_ANSWER, Refusal, enhanced_code, is_about_account, judge
 from mirrorbot.errors import ConfigError, TransportDownError
 from mirrorbot.mail.wire import size_as_sent, to_seven_bit
 from mirrorbot.network import with_certificate_advice
 
 _DEFAULT_PORTS = {"starttls": 587, "tls": 465, "none": 25}
-_RECIPIENT_TAKEN = 250, 251
 _CLOSING, _NO_ROOM, _LOG_IN_FIRST, _TOO_LARGE = 421, 452, 530, 552
 
 
@@ -61,7 +60,10 @@ class SmtpTransport:
         try:
             self._session = self._session or Session(self._settings, self._port)
         except (OSError, ValueError, ConfigError) as error:
-            raise self._down(with_certificate_advice(error, "[smtp] ca_file")) from None
+            cause = with_certificate_advice(error, "[smtp] ca_file")
+            if isinstance(error, TimeoutError) or "WRONG_VERSION_NUMBER" in cause:
+                cause += "; see that [smtp] security fits the port"
+            raise self._down(cause) from None
         return self._session
 
     def _try_envelope(self, session: Session, recipient: str) -> str | None:
@@ -69,7 +71,7 @@ class SmtpTransport:
         try:
             session.command(f"MAIL FROM:<{self._sender}>")
             if recipient:
-                session.command(f"RCPT TO:<{recipient}>", *_RECIPIENT_TAKEN)
+                session.command(f"RCPT TO:<{recipient}>", *TAKEN)
             session.command("RSET")
         except OSError as error:
             self._hang_up()
@@ -126,7 +128,7 @@ class SmtpTransport:
         later = Refusal("next transaction", "")
         for position, recipient in enumerate(recipients):
             try:
-                session.command(f"RCPT TO:<{recipient}>", *_RECIPIENT_TAKEN)
+                session.command(f"RCPT TO:<{recipient}>", *TAKEN)
                 accepted.append(recipient)
             except ReplyError as error:
                 # Too many recipients (RFC 5321, 4.5.3.1.10). If not, the next try will show.

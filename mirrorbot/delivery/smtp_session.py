@@ -1,5 +1,6 @@
 """One connection to a mail server, through smtplib."""
 
+import binascii
 import hmac
 import re
 import smtplib
@@ -11,11 +12,13 @@ from contextlib import closing, suppress
 
 from mirrorbot.config import secrets
 from mirrorbot.config.mail import Smtp
+from mirrorbot.redact import remember
 from mirrorbot.text import decode, encode
 
 TIMEOUT = 60
 # Giving up sooner on the reply to the final dot makes repeats (RFC 5321, 4.5.3.2.6).
 DATA_TIMEOUT = 600
+TAKEN = 250, 251
 _BYE, _LOGGED_IN, _OK, _GO_ON, _SEND_DATA, _REFUSALS = 221, 235, 250, 334, 354, 400
 _LONGEST_REPLY = 32_768
 _LAST_LINE = re.compile(rb"(?m)^(?!\d{3}-)(\d{3})?.*\n")
@@ -25,11 +28,14 @@ class ReplyError(OSError):
     """The server has answered, and not as hoped."""
 
     def __init__(self, code: int, text: bytes | str) -> None:
-        self.code, self.text = code, text if isinstance(text, str) else decode(text)
+        said = text if isinstance(text, str) else decode(text)
+        self.code, self.text = code, said.replace("\n", " ")
         super().__init__(f"{code} {self.text}")
 
 
 class _Client(smtplib.SMTP):
+    _refusal: ReplyError | None = None  # if the last reply was one
+
     def connection(self, timeout: float) -> socket.socket:
         if not self.sock:
             raise ConnectionError("the connection is closed")
@@ -52,9 +58,13 @@ class _Client(smtplib.SMTP):
             self.close()
             if isinstance(error, TimeoutError):
                 raise TimeoutError("timed out waiting for its answer") from None
+            if self._refusal:
+                raise ConnectionError(f"{error}, after {self._refusal}") from None
             raise
         lines = said[: last.end()].splitlines()
-        return int(last[1]), b"\n".join(line[4:].strip() for line in lines)
+        code, text = int(last[1]), b"\n".join(line[4:].strip() for line in lines)
+        self._refusal = ReplyError(code, text) if code >= _REFUSALS else None
+        return code, text
 
 
 class _TlsClient(_Client, smtplib.SMTP_SSL):
@@ -99,7 +109,7 @@ class Session:
             with closing(self._client):
                 self._reply((_OK,), 1)  # it may have said why before it stopped reading
             raise
-        self._reply((_OK,), DATA_TIMEOUT)
+        self._reply(TAKEN, DATA_TIMEOUT)
 
     def quit(self) -> None:
         with suppress(OSError):
@@ -129,7 +139,7 @@ class Session:
         if settings.username and (password := settings.password()):
             try:
                 self._log_in(settings.username, password, settings.auth)
-            except ReplyError:
+            except OSError:
                 secrets.forget([settings.password_command])
                 raise
 
@@ -140,19 +150,20 @@ class Session:
         if not (mechanisms := ["XOAUTH2"] if auth == "xoauth2" else usable):
             raise OSError("it offers no login by password (AUTH PLAIN, LOGIN or CRAM-MD5)")
         for mechanism in mechanisms[:-1]:  # servers offer some that they cannot check
-            with suppress(ReplyError):
+            with suppress(ReplyError, binascii.Error):
                 return self._authenticate(mechanism, user, password)
         return self._authenticate(mechanisms[-1], user, password)
 
     def _authenticate(self, mechanism: str, user: str, password: str) -> None:
         start = f"AUTH {mechanism} "
         if mechanism == "XOAUTH2":
-            last = start + _base64(f"user={user}\1auth=Bearer {password}\1\1")
+            last = start + _secret(f"user={user}\1auth=Bearer {password}\1\1")
         elif mechanism == "PLAIN":
-            last = start + _base64(f"\0{user}\0{password}")
+            last = start + _secret(f"\0{user}\0{password}")
         elif mechanism == "LOGIN":
-            self.command(start + _base64(user), _GO_ON)
-            last = _base64(password)
+            self.command(start.strip(), _GO_ON)
+            self.command(_base64(user), _GO_ON)
+            last = _secret(password)
         else:
             challenge = b64decode(self.command(start.strip(), _GO_ON))
             last = _base64(f"{user} {hmac.digest(encode(password), challenge, 'md5').hex()}")
@@ -166,3 +177,8 @@ class Session:
 
 def _base64(text: str) -> str:
     return b64encode(encode(text)).decode()
+
+
+def _secret(text: str) -> str:
+    """A server may quote the line that it refuses."""
+    return remember(_base64(text))

@@ -82,3 +82,12 @@ def test_a_greeting_that_is_none(monkeypatch, words, cause):
     monkeypatch.setattr(smtp_session, "TIMEOUT", 2)
     with pytest.raises(TransportDownError, match=cause):
         send([], itertools.repeat(words))
+
+
+def test_a_refusal_before_it_hangs_up_is_told():
+    with pytest.raises(TransportDownError, match="550 bad helo name"):
+        send([b"220 hi", b"550-bad helo\r\n550 name"])
+
+
+def test_a_mail_that_will_be_forwarded_is_sent():
+    assert send(UP_TO_DATA, [b"251 will forward\r\n"]) == {}

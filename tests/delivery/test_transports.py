@@ -1,5 +1,6 @@
 """TLS, passwords, 7-bit servers, sendmail and the Maildir."""
 
+import base64
 import hmac
 import sys
 import time
@@ -60,6 +61,17 @@ def test_any_password_by_the_mechanism_that_works(bot, smtp, mailed, certificate
     bot.tables["smtp"] |= {"security": "starttls", "ca_file": certificate[0]}
     (bot.folder / "secret").write_bytes(password)
     assert len(mailed()) == 1
+
+
+def test_a_login_that_the_server_quotes_is_not_shown(bot, smtp, certificate, logins):
+    line = base64.b64encode(b"\0git\0s3cret-word").decode()
+    refusal = AuthResult(success=False, handled=False, message=f"500 what is AUTH PLAIN {line}")
+    smtp.start(authenticator=lambda *_: refusal, tls_context=certificate[1])
+    bot.tables["smtp"] |= {"security": "starttls", "ca_file": certificate[0]}
+    runs = bot.sync(status=1), bot.run("check", "--connect", status=1), bot.run("outbox", "list")
+    for run in runs:
+        assert "what is AUTH PLAIN" in run.out + run.err
+        assert line not in run.out + run.err
 
 
 def test_password_is_never_sent_in_clear(bot, smtp, logins):

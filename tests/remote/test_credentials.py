@@ -228,3 +228,9 @@ def test_redirect_gets_the_credential_of_the_new_place(new_bot, upstream, https,
         https.redirects["/served/"] = f"{other.url}/"
         new_bot.sync()
     assert (logins(https), logins(other)) == (set(), {"git:other"})
+
+
+@pytest.mark.parametrize("url", ["-x:a", "git@-x:a", "git@[-x]:a", "ssh://-x/a", "ssh://git@-x/a"])
+def test_no_host_can_pass_for_an_option(url):
+    with pytest.raises(ValueError, match="dash"):
+        parse_url(url)
