@@ -1,5 +1,6 @@
 """The daemon's HTTP port."""
 
+import logging
 import re
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -8,13 +9,15 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from mirrorbot.config import Config
-from mirrorbot.errors import UsageError
+from mirrorbot.errors import MirrorbotError, UsageError
 from mirrorbot.web.clones.serving import Clones
 from mirrorbot.web.hooks import Receiver, handle_hook
 from mirrorbot.web.limits import Gate, read_body
 from mirrorbot.web.site import Site
 from mirrorbot.workers.nursery import Nursery
 from mirrorbot.workers.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
 
 _OURS = re.compile(r"/(?:healthz|metrics|manifest\.js\.gz|(?:git|hooks|repos|static)/.*)?")
 
@@ -75,8 +78,14 @@ async def listen(daemon: Served) -> Callable[[], Awaitable[None]]:
             body = await read_body(request)
         except ConnectionError:
             return web.Response(status=400, text="the body is incomplete\n")
-        with gate.serving(request):
-            return await _route(daemon, site, clones, request, body)
+        try:
+            with gate.serving(request):
+                return await _route(daemon, site, clones, request, body)
+        except (OSError, MirrorbotError) as error:  # a full disk, say
+            log.error("request %s: %s", request.path[:200], error, extra={"event": "page-failed"})
+            if request.writer.output_size and request.transport:  # an answer has begun
+                request.transport.abort()
+            return web.Response(status=503, text="This cannot be answered now; the log says why.\n")
 
     async def close() -> None:
         port.close()

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import shutil
 import socket
 import subprocess
 
@@ -113,3 +114,16 @@ def test_clients_that_never_read_delay_no_mail(served, upstream, smtp):
     for client in clients:
         client.close()
     wait_for(lambda: not running())
+
+
+def test_a_disk_that_cannot_be_written_is_a_503(served):
+    served.bot.repo["cron"] = "@yearly"  # so that no sync makes the folder anew
+    served.bot.sync()
+    served.start()
+    scratch, listing = served.bot.data / "tmp", "/git/project.git/info/refs?service=git-upload-pack"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.touch()
+    assert request(served.url + listing)[0] == 503
+    assert "File exists" in served.events("page-failed")[-1]
+    scratch.unlink()
+    assert request(served.url + listing)[0] == 200

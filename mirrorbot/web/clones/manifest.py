@@ -29,8 +29,9 @@ class Manifest:
         asked = time.monotonic()
         async with self._turn:
             if self._looked < asked:  # requests that come together share the work
-                self._looked = time.monotonic()
+                start = time.monotonic()
                 await self._update(config)
+                self._looked = start
             body, headers = self._body, self._headers
         if tag := request.headers.get("If-None-Match"):
             unchanged = headers["ETag"] in tag
