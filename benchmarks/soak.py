@@ -205,7 +205,8 @@ class Campaign:
         shown = Counter(
             c.decode() for mail in by_id.values() for c in re.findall(rb"\nX-Git-Rev: (\w+)", mail)
         )
-        assert shown.keys() == reached - self.first, shown.keys() ^ (reached - self.first)
+        assert not (unmailed := reached - self.first - shown.keys()), f"lost mail: {unmailed}"
+        assert not (gone := shown.keys() - (reached - self.first)), f"lost history: {gone}"
         assert set(shown.values()) == {1}, "a commit was in two different mails"
         told = Counter(int(n) for m in by_id.values() for n in re.findall(rb"> Comment (\d+)", m))
         assert told.keys() >= self.acknowledged, self.acknowledged - told.keys()

@@ -22,12 +22,14 @@ class _State(Struct, frozen=True):
     jumped_to: float = 0
 
     def at(self, now: float) -> "_State":
-        start = self.jumped_from
-        if start is not None and 0 <= now - self.jumped_to + _NOTED_EVERY < DOUBTED_FOR:
-            return _State(now, start, self.jumped_to)
-        went_back = start is not None and abs(now - start) < abs(now - self.seen)
-        jumped = abs(now - self.seen) > JUMP and not went_back
-        return _State(now, self.seen, now) if jumped else _State(now)
+        trusted = self.seen
+        if (start := self.jumped_from) is not None:
+            lasted = now - self.jumped_to + _NOTED_EVERY
+            if 0 <= lasted < DOUBTED_FOR:
+                return _State(now, start, self.jumped_to)
+            if lasted < 0 or abs(now - start) < abs(now - self.seen):  # the doubt was right
+                trusted = start
+        return _State(now, trusted, now) if abs(now - trusted) > JUMP else _State(now)
 
 
 def _stored(db: Database, now: float) -> _State:

@@ -38,6 +38,16 @@ def test_one_jump_destroys_nothing_and_makes_no_mail_wait(bot, upstream, smtp, m
     assert digests.count("branch main updated") == 3
 
 
+@pytest.mark.parametrize("shifts", [(-1, 200), (-200, 200), (200, 150), (200, -200, 0, 1.1)])
+def test_a_second_jump_is_doubted_like_the_first(bot, upstream, smtp, shifts):
+    smtp.on_data = lambda mail: "451 4.6.0 Later"
+    for shift in (0, *shifts):
+        upstream.commit(parents=[])
+        sync_at(bot, shift, status=1)
+    assert kept(bot) == 1 + len(shifts)
+    assert bot.status()["outbox"]["failed"] == 0
+
+
 def test_time_that_really_has_passed_is_believed_a_day_later(bot, upstream):
     upstream.commit(parents=[])
     bot.sync()
