@@ -1,0 +1,86 @@
+"""Defines the frozen values that move through the pipeline. Object ids are 40 hex digits.
+
+Here and elsewhere they are msgspec's structs, which cost far less to import than dataclasses.
+What `mirrorbot.sync` returns is made of dataclasses, on which callers may rely.
+"""
+
+from mirrorbot.model.commits import Commit, Detect, FileChange, FoundSecret, Person, Tag
+from mirrorbot.model.mail import (
+    About,
+    AsfSettings,
+    DigestItem,
+    Label,
+    Mail,
+    Mentions,
+    Outgoing,
+    Push,
+    Pusher,
+    RefType,
+)
+from mirrorbot.model.refs import (
+    BRANCHES,
+    TAGS,
+    ZERO_ID,
+    Batch,
+    Hold,
+    Listing,
+    Refs,
+    RefState,
+    RefUpdate,
+    fingerprint,
+    folders_of,
+    is_announced,
+    refs_after,
+    short_name,
+    updates_between,
+)
+from mirrorbot.model.servers import (
+    NO_ACCESS,
+    ListedRepo,
+    OwnerListing,
+    PushNotes,
+    RefResult,
+    TransportName,
+    TransportNotes,
+)
+
+__all__ = [
+    "BRANCHES",
+    "NO_ACCESS",
+    "TAGS",
+    "ZERO_ID",
+    "About",
+    "AsfSettings",
+    "Batch",
+    "Commit",
+    "Detect",
+    "DigestItem",
+    "FileChange",
+    "FoundSecret",
+    "Hold",
+    "Label",
+    "ListedRepo",
+    "Listing",
+    "Mail",
+    "Mentions",
+    "Outgoing",
+    "OwnerListing",
+    "Person",
+    "Push",
+    "PushNotes",
+    "Pusher",
+    "RefResult",
+    "RefState",
+    "RefType",
+    "RefUpdate",
+    "Refs",
+    "Tag",
+    "TransportName",
+    "TransportNotes",
+    "fingerprint",
+    "folders_of",
+    "is_announced",
+    "refs_after",
+    "short_name",
+    "updates_between",
+]
