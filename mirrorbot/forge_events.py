@@ -3,6 +3,7 @@
 They are stored as JSON, so a new field needs a default.
 """
 
+from collections.abc import Collection
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -11,7 +12,10 @@ from mirrorbot.model import RefUpdate
 
 TopicKind = Literal["pull request", "issue", "discussion", "commit", "release"]
 # A step changes where a topic stands, and a remark says something about it.
-Step = Literal["opened", "reopened", "updated", "ready", "closed", "merged", "published"]
+# The step "labelled" is a *labelling*: any change of the topic's labels.
+Step = Literal[
+    "opened", "reopened", "updated", "ready", "labelled", "closed", "merged", "published"
+]
 Remark = Literal["commented", "reviewed", "approved", "rejected"]
 Outcome = Literal["passed", "failed"]
 
@@ -34,6 +38,41 @@ class TopicState(Struct, frozen=True):
     as_of: float | None  # the issue's last change, since events can overtake each other
 
 
+class LabelChange(Struct, frozen=True):
+    """What a labelling has changed."""
+
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+    @classmethod
+    def between(cls, before: Collection[str], after: Collection[str]) -> "LabelChange":
+        """Make the change that leads from one set of labels to the other."""
+        added = tuple(label for label in after if label not in before)
+        removed = tuple(label for label in before if label not in after)
+        return cls(added, removed)
+
+    @classmethod
+    def of_one(cls, label: str, *, is_added: bool) -> "LabelChange":
+        """Make the change that adds or removes one label."""
+        return cls(added=(label,)) if is_added else cls(removed=(label,))
+
+    def applied_to(self, labels: set[str]) -> set[str]:
+        """Return the labels after this change, given those before it."""
+        return labels.difference(self.removed).union(self.added)
+
+    def undone_in(self, labels: set[str]) -> set[str]:
+        """Return the labels before this change, given those after it."""
+        return labels.difference(self.added).union(self.removed)
+
+
+class LinkBases(Struct, frozen=True):
+    """Where the relative links of a text lead, on a forge that does not leave that to browsers."""
+
+    home: str  # the repository's page
+    files: str  # a link leads below this, unless it names the repository or an upload
+    uploads: str | None = None  # what "/uploads" stands for
+
+
 class TopicEvent(Struct, frozen=True, kw_only=True):
     """A step or a remark on a topic: a pull request, issue, discussion, commit or release."""
 
@@ -43,8 +82,11 @@ class TopicEvent(Struct, frozen=True, kw_only=True):
     action: Step | Remark
     actor: str
     login: str = ""  # the actor's login at the forge, which `[pushers]` may turn into a name
+    full_name: str = ""  # the actor's, which anybody can choose freely
+    author: str = ""  # the login of who opened the topic, if a labelling tells it
     title: str
     description: str  # the text that came with this event
+    link_bases: LinkBases | None = None  # None: relative links start from `url`
     url: str
     # Tells it from others with that topic and action. A webhook and a poll may differ in it.
     identity: str | None = None
@@ -59,6 +101,8 @@ class TopicEvent(Struct, frozen=True, kw_only=True):
     may_only_wrap: bool = False  # if this review has no text, it only stands for its comments
     lacks_comments: bool = False  # of this review, which a poll can bring
     spot: Spot | None = None
+    labels: tuple[str, ...] | None = None  # the topic's, just after this event; None: not known
+    label_change: LabelChange | None = None  # of a labelling, if the forge tells it
     # The rest describes a pull request.
     branch: str = ""  # the one to be merged into
     base: str | None = None  # the commit that it is compared with
@@ -75,6 +119,14 @@ class TopicEvent(Struct, frozen=True, kw_only=True):
     @property
     def is_remark(self) -> bool:
         return self.action in get_args(Remark)
+
+    @property
+    def is_labelling(self) -> bool:
+        return self.action == "labelled"
+
+    @property
+    def is_ending(self) -> bool:
+        return self.action in ("closed", "merged")
 
     @property
     def only_hides(self) -> bool:

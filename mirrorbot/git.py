@@ -71,13 +71,19 @@ def call_git(
 def run_git(git_dir: Path, *arguments: str, stdin: bytes = b"", settings: Settings = ()) -> bytes:
     """Run git in a repository and return its standard output. Raises GitError if it fails."""
     done = call_git(git_dir, arguments, environment(settings), stdin)
-    if done.returncode:
-        said = [line for line in decode(done.stderr + done.stdout).splitlines() if line.strip()]
-        cause = "; ".join(said[:4]) or f"exit status {done.returncode}"
-        error = GitError(f"git {arguments[0]} failed: {cause}")
-        error.output = tuple(said)
-        raise error
+    require_success(done)
     return done.stdout
+
+
+def require_success(done: subprocess.CompletedProcess[bytes]) -> None:
+    """Raise GitError, with what git has said, if it has failed."""
+    if not done.returncode:
+        return
+    said = [line for line in decode(done.stderr + done.stdout).splitlines() if line.strip()]
+    cause = "; ".join(said[:4]) or f"exit status {done.returncode}"
+    error = GitError(f"git {done.args[1]} failed: {cause}")
+    error.output = tuple(said)
+    raise error
 
 
 def list_objects(git_dir: Path, tips: Iterable[str], bases: Iterable[str], *options: str) -> bytes:

@@ -19,10 +19,12 @@ from mirrorbot.errors import GitError, TooManyPathsError
 from mirrorbot.git import start_of_object
 from mirrorbot.model import Commit, Person, Refs, Tag
 from mirrorbot.util import parallel
+from mirrorbot.util.leaks import kind_of_leak, mask_leaks
 from mirrorbot.util.text import decode
 
 LARGEST_COMMIT = 4_000_000  # in bytes, for tags too; the rest is never read
 _LARGEST_TREE = 16_000_000
+_FIRST_PRIORITY = 1000  # libgit2 writes to the backend that has the highest
 _TREE_ENTRY = re.compile(rb"[^\0]+\0.{20}", re.DOTALL)
 _PERSON = re.compile(
     rb"(?P<name>[^<]*)(?:<(?P<email>[^>]*)>)?(?:.*>)?"
@@ -84,6 +86,27 @@ class Objects:
         self.tree_sizes: dict[str, int] = {}  # a cache that diff/trees.py fills
         self._start_of = lru_cache(maxsize=2)(partial(start_of_object, Path(self.repository.path)))
         self._parsed_bytes = 0  # of commits, since their cache was last emptied
+        self._masks_secrets = False
+        self.variables_for_git: dict[str, str] = {}  # with which git finds the same objects
+
+    def mask_secrets(self, wanted: bool) -> None:
+        """Set whether secrets in the messages of commits and tags are masked from now on.
+
+        Masking here, before a message is cut or quoted, covers every place that shows one.
+        """
+        if wanted != self._masks_secrets:
+            self._masks_secrets = wanted
+            self.commit.cache_clear()
+
+    def write_to(self, folder: str) -> None:
+        """Have libgit2 store new objects in `folder`, and not in the repository."""
+        compression_level = 1
+        do_fsync = False
+        backend = pygit2.OdbBackendLoose(folder, compression_level, do_fsync)
+        self._odb.add_backend(backend, _FIRST_PRIORITY)
+        # git splits the value at colons, unless it is in quotes.
+        quoted = folder.replace("\\", "\\\\").replace('"', '\\"')
+        self.variables_for_git["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = f'"{quoted}"'
 
     def __contains__(self, object_id: object) -> bool:
         return self._odb.exists(str(object_id))
@@ -183,14 +206,16 @@ class Objects:
     def tag(self, tag_id: str) -> Tag:
         """Parse an annotated tag."""
         raw, unread = self._read_text(tag_id)
-        headers, message = _split(raw)
+        headers, body = _split(raw)
+        message, leak = self._message(decode(body))
         return Tag(
             id=tag_id,
             target=decode(headers[b"object"]).lower(),
             target_type=decode(headers[b"type"]),
             tagger=_person(headers[b"tagger"], "utf-8") if b"tagger" in headers else None,
-            message=_tidy(decode(message)),
+            message=message,
             unread=unread,
+            leak=leak,
         )
 
     def _commit(self, commit_id: str) -> Commit:
@@ -202,7 +227,7 @@ class Objects:
             self.commit.cache_clear()
         headers, body = _split(raw)
         charset = decode(headers.get(b"encoding", b"utf-8"))
-        message = _tidy(_decode_as(body, charset))
+        message, leak = self._message(_decode_as(body, charset))
         return Commit(
             id=commit_id,
             tree=raw[5:45].decode().lower(),  # a commit starts with "tree <id>"
@@ -213,7 +238,13 @@ class Objects:
             message=message,
             unread=unread,
             signature=_signature_kind(headers.get(b"gpgsig")),
+            leak=leak,
         )
+
+    def _message(self, text: str) -> tuple[str, str | None]:
+        """Return a message as it is shown, and the kind of a secret that is masked in it."""
+        leak = kind_of_leak(text) if self._masks_secrets else None
+        return _tidy(mask_leaks(text) if leak else text), leak
 
     def _tree_entries(self, tree_id: str) -> frozenset[bytes]:
         """Return a tree's entries, each as git stores it: mode, space, name, NUL, raw id."""

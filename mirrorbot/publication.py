@@ -3,6 +3,10 @@
 `fleet/reconcile.py` stores each repository's visibility. Everything that waits says what it is
 about. Every outlet asks here at the moment when it acts, and the answer comes from the store,
 never from a config that may have been reloaded since. docs/privacy.md has the operator's view.
+
+A repository is public, private, undecided (it may have turned private), or opening (it is public
+again, but no sync has yet taken out its private past). Each closing starts a new *period*. What
+waits is public only while the period that it is from lasts.
 """
 
 import time
@@ -18,7 +22,17 @@ from mirrorbot.config.values import Address, Addresses
 from mirrorbot.errors import OutdatedError
 from mirrorbot.forge_events import Activity, TopicEvent
 from mirrorbot.model import About, Batch, RefUpdate
-from mirrorbot.store import discovered, downstreams, outbox, pools, pushes, repos, visibility
+from mirrorbot.store import (
+    deliveries,
+    discovered,
+    downstreams,
+    outbox,
+    pools,
+    pushes,
+    repacks,
+    repos,
+    visibility,
+)
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
@@ -58,7 +72,8 @@ def admits(visibility: Visibility, outlet: Outlet) -> bool:
 
 def judge(visibility: Visibility, about: About, outlet: Outlet, *, trusted: bool) -> Verdict:
     """Decide on something that waits. A `trusted` receiver may have what is private."""
-    if admits(visibility, outlet) and about.period == visibility.period:
+    is_from_this_period = about.period == visibility.period
+    if is_from_this_period and admits(visibility, outlet):
         return "pass"
     if visibility.state == "undecided":
         return "wait"
@@ -98,9 +113,9 @@ def visibility_of(db: Database, repo_id: int) -> Visibility:
     return visibility.find(db, repo_id) or _NOT_RECONCILED
 
 
-def all_visibilities(db: Database) -> dict[int, Visibility]:
-    """Return the stored visibility of each repository, by its id."""
-    return visibility.by_repo(db)
+def all_visibilities(db: Database, *, awake_only: bool = False) -> dict[int, Visibility]:
+    """Return the stored visibility of each repository, or each that does not rest, by its id."""
+    return visibility.by_repo(db, awake_only=awake_only)
 
 
 def is_open(db: Database, repo_id: int, outlet: Outlet) -> bool:
@@ -111,19 +126,20 @@ def is_open(db: Database, repo_id: int, outlet: Outlet) -> bool:
 def public_record(db: Database, repo: Repo, outlet: Outlet) -> RepoRecord | None:
     """Return a repository's record if the outlet may show it."""
     record = repos.find(db, repo.name)
-    if record and record.upstream == repo.upstream.clean and is_open(db, record.id, outlet):
-        return record
-    return None
+    if not record or record.upstream != repo.upstream.clean:
+        return None
+    return record if is_open(db, record.id, outlet) else None
 
 
 def public_repos(db: Database, config: Config, outlet: Outlet) -> list[Repo]:
     """Return the repositories of the config that the outlet may show."""
     with transaction(db, writes=False):
-        ids, stored = repos.identities(db), visibility.by_repo(db)
+        ids = repos.identities(db)
+        visibilities = visibility.by_repo(db)
     shown = []
     for repo in config.repos:
         repo_id = ids.get((repo.name, repo.upstream.clean), 0)  # no record has the id 0
-        is_admitted = admits(stored.get(repo_id, _NOT_RECONCILED), outlet)
+        is_admitted = admits(visibilities.get(repo_id, _NOT_RECONCILED), outlet)
         if is_admitted and not unexplained_login(config, repo):
             shown.append(repo)
     return shown
@@ -132,7 +148,7 @@ def public_repos(db: Database, config: Config, outlet: Outlet) -> list[Repo]:
 def may_push(db: Database, repo_id: int, repo: Repo) -> bool:
     """Whether the downstreams that these settings name may get the repository."""
     current = visibility_of(db, repo_id)
-    if repo.private:  # they are then its private ones
+    if repo.private:  # these settings name its private downstreams
         return current.state == "private"
     return admits(current, Outlet.DOWNSTREAMS)
 
@@ -172,20 +188,23 @@ def updates_for_hook(
 
 def cleared_recipients(db: Database, mail_id: int) -> set[str]:
     """Return those who may be sent a mail now. Those from whom it is withheld are marked so."""
-    unsent = outbox.unsent_of_mail(db, mail_id)
-    return {each.address for each in unsent if _review(db, each) == "pass"}
+    cleared = set()
+    for unsent in deliveries.unsent_of_mail(db, mail_id):
+        if _review(db, unsent) == "pass":
+            cleared.add(unsent.address)
+    return cleared
 
 
-def _review(db: Database, unsent: outbox.Unsent) -> Verdict:
-    """Decide on one recipient of a mail, and let the outbox show that."""
+def _review(db: Database, unsent: deliveries.Unsent) -> Verdict:
+    """Decide on one recipient of a mail, and store in the outbox whether it is withheld."""
     verdict = _verdict_for_mail(db, unsent)
     is_withheld = verdict == "withhold"
     if verdict != "wait" and is_withheld != unsent.withheld:
-        outbox.note_withheld(db, unsent, withheld=is_withheld)
+        deliveries.note_withheld(db, unsent, withheld=is_withheld)
     return verdict
 
 
-def _verdict_for_mail(db: Database, unsent: outbox.Unsent) -> Verdict:
+def _verdict_for_mail(db: Database, unsent: deliveries.Unsent) -> Verdict:
     """Decide on one recipient of a mail, by all that the mail is about."""
     if unsent.released or unsent.address == outbox.MAILDIR:
         return "pass"
@@ -193,13 +212,14 @@ def _verdict_for_mail(db: Database, unsent: outbox.Unsent) -> Verdict:
     if not abouts:  # only an alert may be about no repository
         return "pass" if outbox.is_alert(db, unsent.mail_id) else "withhold"
     verdicts = {verdict_for_address(db, each, Outlet.MAIL, unsent.address) for each in abouts}
-    # Only a digest can have several. It waits until it is rewritten with what may pass.
-    return verdicts.pop() if len(verdicts) == 1 else "wait"
+    if len(verdicts) > 1:  # a digest, which waits until it is rewritten with what may pass
+        return "wait"
+    return verdicts.pop()
 
 
 def _review_outbox(db: Database, repo_id: int) -> None:
     """Decide anew on all unsent mail about a repository."""
-    for unsent in outbox.unsent_of_repo(db, repo_id):
+    for unsent in deliveries.unsent_of_repo(db, repo_id):
         _review(db, unsent)
 
 
@@ -215,8 +235,9 @@ def look_up(db: Database, repo: Repo) -> tuple[RepoRecord, Visibility]:
     if not record or record.upstream != repo.upstream.clean:
         raise OutdatedError("its name or upstream has changed meanwhile")
     current = visibility_of(db, record.id)
-    is_private = current.state == "private"
-    if current.state != "undecided" and is_private != bool(repo.private):
+    is_private_now = current.state == "private"
+    was_private = bool(repo.private)
+    if current.state != "undecided" and is_private_now != was_private:
         raise OutdatedError(_TURNED_MEANWHILE)
     return record, current
 
@@ -224,7 +245,7 @@ def look_up(db: Database, repo: Repo) -> tuple[RepoRecord, Visibility]:
 def require_unchanged(db: Database, repo_id: int, earlier: Visibility) -> None:
     """Raise OutdatedError if a repository has closed or opened since it was seen so."""
     current = visibility_of(db, repo_id)
-    if (current.state, current.period) != (earlier.state, earlier.period):
+    if current.state != earlier.state or current.period != earlier.period:
         raise OutdatedError(_TURNED_MEANWHILE)
 
 
@@ -241,11 +262,18 @@ def prepare_batch(batch: Batch, visibility: Visibility, objects: Container[str])
     for update in batch.announced:
         if not update.new:
             silent.append(update)
-        elif update.old and (update.kept or update.old not in objects):  # it was rewritten
+        elif _is_rewrite(update, objects):
             announced.append(RefUpdate(update.ref, None, update.new))
         else:
             announced.append(update)
     return replace(batch, announced=tuple(announced), silent=tuple(silent))
+
+
+def _is_rewrite(update: RefUpdate, objects: Container[str]) -> bool:
+    """Whether a ref loses history: its old tip had to be kept, or is lost already."""
+    if not update.old:
+        return False
+    return bool(update.kept) or update.old not in objects
 
 
 # What changes visibility
@@ -274,24 +302,29 @@ def make_undecided(db: Database, repo_id: int, repo: DiscoveredRepo, reason: str
 
 
 def finish_opening(db: Database, repo_id: int, at_start: Visibility) -> bool:
-    """Make a repository public after a sync that began while it was opening, and held nothing.
+    """Make an opening repository public. Call this after a sync that has held nothing back.
 
-    Returns whether it has become so.
+    `at_start` is its visibility when that sync began. Returns whether it has become public.
     """
     if at_start.state != "opening":
         return False
     with transaction(db):
         current = visibility_of(db, repo_id)
-        if (current.state, current.period) != ("opening", at_start.period):
+        if current.state != "opening" or current.period != at_start.period:
             return False
-        pushes.keep_only_period(db, repo_id, current.period)
-        downstreams.forget_results(db, repo_id)
-        repos.note_warning(db, repo_id, None)
-        Ledger(db, repo_id).mark_kept_private()
-        repos.note_repack_due(db, repo_id, True)
+        _hide_private_past(db, repo_id, current.period)
         public = replace(current, state="public", reason=None, has_private_past=False)
         visibility.save(db, repo_id, public)
     return True
+
+
+def _hide_private_past(db: Database, repo_id: int, period: int) -> None:
+    """Forget or hide what may tell of the private time, and have its objects pruned."""
+    pushes.keep_only_period(db, repo_id, period)
+    downstreams.forget_results(db, repo_id)
+    repos.note_warning(db, repo_id, None)
+    Ledger(db, repo_id).mark_kept_private()
+    repacks.note_due(db, repo_id)
 
 
 def period_that_pruning_cleans(db: Database, repo_id: int) -> int | None:
@@ -348,12 +381,14 @@ def _follow_topic(db: Database, repo_id: int, event: TopicEvent) -> bool:
     if not shown:
         return known.confidential
     if shown.confidential:
-        if shown.as_of is None or shown.as_of >= known.as_of:
-            closed = visibility.KnownTopic(confidential=True, as_of=shown.as_of or time.time())
-            visibility.save_topic_state(db, repo_id, event.topic, closed)
-            close_talk(db, repo_id, event.kind, event.topic)
-            return True
-    elif known.confidential and shown.as_of and shown.as_of > known.as_of:
+        is_outdated = shown.as_of is not None and shown.as_of < known.as_of
+        if is_outdated:
+            return known.confidential
+        closed = visibility.KnownTopic(confidential=True, as_of=shown.as_of or time.time())
+        visibility.save_topic_state(db, repo_id, event.topic, closed)
+        close_talk(db, repo_id, event.kind, event.topic)
+        return True
+    if known.confidential and shown.as_of and shown.as_of > known.as_of:
         opened = visibility.KnownTopic(confidential=False, as_of=shown.as_of)
         visibility.save_topic_state(db, repo_id, event.topic, opened)
         return False

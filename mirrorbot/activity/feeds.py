@@ -42,7 +42,16 @@ def wanted_events(config: Config, repo: Repo, settings: AsfSettings) -> frozense
         if not rule.excluded:
             wanted.update(event for event in EVENTS if rule.route.takes(event))
     wanted.update(asf_events(repo, settings))
+    if wants_labellings(config, repo):
+        from mirrorbot.forges.polling import LABELLINGS  # slow to import
+
+        wanted.add(LABELLINGS)
     return frozenset(wanted.difference(_PUSH_EVENTS))
+
+
+def wants_labellings(config: Config, repo: Repo) -> bool:
+    """Whether a route with `labels` applies to a repository."""
+    return any(rule.route.labels and not rule.excluded for rule in rules_for(config, repo))
 
 
 def feeds_for(project: Project, wanted: frozenset[str]) -> list[str]:

@@ -40,7 +40,7 @@ def _last_endings(waiting: Sequence[Waiting]) -> dict[str, int]:
     """Map each topic to the id of the last event that closed or merged it."""
     endings = {}
     for each in waiting:
-        if isinstance(each.event, TopicEvent) and each.event.action in ("closed", "merged"):
+        if isinstance(each.event, TopicEvent) and each.event.is_ending:
             endings[each.event.topic] = each.id
     return endings
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mirrorbot import publication
-from mirrorbot.activity.feeds import TOPICS
+from mirrorbot.activity.feeds import TOPICS, wants_labellings
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.discover import DiscoveredRepo, can_move_unseen
 from mirrorbot.forge_events import Activity, Notification, TopicEvent
@@ -63,11 +63,11 @@ class Intake:
                 return Receipt("recorded before")
             if not matched:
                 suspects = self._may_have_moved(db, notification)
-                moves.add_doubt(db, [self._ids[repo.name] for repo in suspects])
+                moves.add_clue(db, [self._ids[repo.name] for repo in suspects])
                 unmatched.add(db, notification, now)
                 outcome: Final = "no mirror has this upstream"
                 return Receipt(outcome, needs_listing=True, may_have_moved=suspects)
-            made_undecided = notification.private and self._doubt(db, matched)
+            made_undecided = notification.private and self._make_undecided(db, matched)
             self._store(db, notification, matched, now)
         is_renamed = matched != self._named_by_address(notification, moved, now)
         return Receipt("recorded", matched, made_undecided, needs_listing=is_renamed)
@@ -129,7 +129,7 @@ class Intake:
                 return [repo]
         return []
 
-    def _doubt(self, db: Database, matched: list[Repo]) -> bool:
+    def _make_undecided(self, db: Database, matched: list[Repo]) -> bool:
         """Stop publishing the repositories whose privacy the forge decides, until it is asked.
 
         The webhook may be an old one, so it closes nothing for good. Returns whether any
@@ -167,11 +167,18 @@ def store_activity(
     if isinstance(repo, DiscoveredRepo) and event.kind in repo.members_only_talk:
         event = replace(event, confidential=True)
     if isinstance(event, TopicEvent):
-        event = replace(event, actor=display_name(config, event.actor), login=event.actor)
+        event = replace(
+            event,
+            actor=display_name(config, event.actor),
+            login=event.actor,
+            full_name=_usable_full_name(config, event),
+        )
         if event.lacks_comments and TOPICS not in feeds.of_repo(db, repo_id):
             event = replace(event, review=None)  # no poll will bring them, so it does not wait
     # Even an event that is not mailed may tell the gate that its topic is hidden.
     about = publication.describe_event(db, repo_id, event)
+    if isinstance(event, TopicEvent) and event.is_labelling and not wants_labellings(config, repo):
+        return False
     if not _is_news(db, repo_id, event):
         return False
     activity.add(db, about, event, now)
@@ -199,6 +206,18 @@ def is_unheard(db: Database, repo_id: int, event: Activity) -> bool:
 def display_name(config: Config, login: str) -> str:
     """Return the name that the config gives a forge's login, or else the login."""
     return printable(config.pushers.get(login, login))
+
+
+def _usable_full_name(config: Config, event: TopicEvent) -> str:
+    """Return the name that an event's actor has chosen, or "" if mail is not to come from it.
+
+    The config's names go first, and nobody else may have them. Nor may a name pass for an address.
+    """
+    name = " ".join(event.full_name.split())
+    taken = {each.casefold() for pair in config.pushers.items() for each in pair}
+    if event.actor in config.pushers or name.casefold() in taken or "@" in name:
+        return ""
+    return name
 
 
 def retry_unmatched(db: Database, config: Config, ids: dict[str, int]) -> None:
@@ -244,6 +263,8 @@ def _is_news(db: Database, repo_id: int, event: Activity) -> bool:
     if identity and not activity.note_if_new(db, repo_id, *identity):
         return False
     if not isinstance(event, TopicEvent):  # a run is mailed only if it changes the outcome
+        return True
+    if event.is_labelling:  # likewise, it is mailed only to those whose following it changes
         return True
     # Closing and reopening can be repeated, so for those only the time tells which one it is.
     is_repeatable = event.action in ("closed", "reopened", "ready")

@@ -10,16 +10,19 @@ from msgspec.structs import replace
 from mirrorbot import publication
 from mirrorbot.activity.feeds import TOPICS
 from mirrorbot.activity.gathering import gather
+from mirrorbot.activity.masking import places_of_secrets, with_secrets_masked
 from mirrorbot.activity.news import News, run_news, topic_news
 from mirrorbot.activity.readers import Reader, find_readers
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.values import Address
 from mirrorbot.forge_events import RunEvent, TopicEvent
+from mirrorbot.mail.alerts import secret_in_talk_alerts
 from mirrorbot.mail.digest_drafts import period_end
 from mirrorbot.mail.floods import pause_if_flooding
 from mirrorbot.mail.renderer import Draft, Renderer
 from mirrorbot.model import About, DigestItem, Mail
-from mirrorbot.store import activity, feeds, outbox
+from mirrorbot.routing.rules import wants_html
+from mirrorbot.store import activity, feeds, followings, outbox
 from mirrorbot.store.activity import Waiting
 from mirrorbot.store.database import transaction
 from mirrorbot.store.ledger import Ledger
@@ -133,9 +136,16 @@ def _mail_group(
     topic = news.event.topic
 
     routed = publication.settings_for(repo, visibility, first.period)
+    readership = find_readers(
+        config,
+        routed,
+        record.asf_yaml,
+        news,
+        following_of=lambda address: followings.find(db, record.id, topic, address.email),
+    )
     at_once = []
     entries = []
-    for reader in find_readers(config, routed, record.asf_yaml, news):
+    for reader in readership.readers:
         if reader.route.style == "digest":
             due = period_end(reader.route, now)
             entries.append(DigestItem((reader.address.email,), repo.name, due, news.draft.brief))
@@ -147,17 +157,28 @@ def _mail_group(
         for reader in at_once:
             roots[reader.address] = activity.thread_root(db, record.id, topic, reader.address.email)
     mails = _render(config, repo, news.draft, at_once, roots, faults)
+    places = []
+    if repo.withhold_secrets and readership.readers:
+        # A labelling brings a description again.
+        found = places_of_secrets(each.event for each in group)
+        places = [each for each in found if not activity.was_reported(db, record.id, each)]
+    alerts = secret_in_talk_alerts(config, repo, places)
 
     with transaction(db, durable=True):
         publication.require_unchanged(db, record.id, visibility)
         if not activity.take(db, group):
             return None
         news.remember()
+        for address, following in readership.followings.items():
+            followings.save(db, record.id, topic, address.email, following)
         for mail in mails:
             if not roots.get(Address(mail.recipients[0])):
                 activity.start_thread(db, record.id, topic, mail)
         about = About(record.id, first.period, first.event.kind, topic)
         queued = outbox.add(db, about, [*entries, *mails], now)
+        queued += outbox.add_alerts(db, alerts, now)
+        for place in places:
+            activity.note_if_new(db, record.id, place)
         pause_if_flooding(db, repo, record.id)
     return queued
 
@@ -165,13 +186,16 @@ def _mail_group(
 def _news(
     config: Config, repo: Repo, ledger: Ledger, group: list[Waiting], *, repo_is_private: bool
 ) -> News:
-    first = group[0]
-    if isinstance(first.event, RunEvent):
-        return run_news(repo, ledger, first.event)
-    events = [each.event for each in group if isinstance(each.event, TopicEvent)]
+    """Make the news of events that share a mail."""
+    shown = [each.event for each in group]
+    if repo.withhold_secrets:
+        shown = [with_secrets_masked(event) for event in shown]
+    if isinstance(shown[0], RunEvent):
+        return run_news(repo, ledger, shown[0])
+    events = [event for event in shown if isinstance(event, TopicEvent)]
     if repo_is_private:  # all of it is confidential, so the mail does not point that out
         events = [replace(event, confidential=False) for event in events]
-    return topic_news(config, repo, ledger, events, careful=first.suspect)
+    return topic_news(config, repo, ledger, events, careful=group[0].suspect)
 
 
 def _render(
@@ -194,7 +218,9 @@ def _render(
     mails = []
     for audience in audiences.values():
         first = audience[0]
-        renderer = Renderer(config, [reader.address for reader in audience], repo.max_mail_size)
+        addresses = [reader.address for reader in audience]
+        html = wants_html(repo, first.routes)
+        renderer = Renderer(config, addresses, repo.max_mail_size, html=html)
         its_draft = replace(
             draft, subject=first.subject or draft.subject, with_patches=first.route.style != "stat"
         )

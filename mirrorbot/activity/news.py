@@ -7,7 +7,13 @@ import pygit2
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mirrorbot.activity.drafts import PullRequestChanges, run_draft, topic_draft
+from mirrorbot.activity.drafts import (
+    PullRequestChanges,
+    leads_with_its_text,
+    run_draft,
+    topic_draft,
+)
+from mirrorbot.activity.markup import tidy
 from mirrorbot.config import Config, Repo
 from mirrorbot.diff.compare import Differ
 from mirrorbot.errors import GitError
@@ -18,6 +24,7 @@ from mirrorbot.mirror.local import Mirror
 from mirrorbot.model import BRANCHES
 from mirrorbot.store import activity
 from mirrorbot.store.ledger import Ledger
+from mirrorbot.views.values import Row, subject_of
 
 
 class News(Struct, frozen=True, kw_only=True):
@@ -60,27 +67,54 @@ def topic_news(
     event, comments = _lead_and_comments(events)
     has_news = bool(comments) or not _is_empty_review(event)
     changes = PullRequestChanges()
-    step = ""
+    after = activity.PullRequestState()
     if event.kind == "pull request":
-        last_step, known_branch = activity.pull_request(ledger.db, ledger.repo_id, event.number)
-        event = replace(event, branch=event.branch or known_branch)
-        step = last_step if event.is_remark else f"{event.action} {event.head}"
-        if step == last_step and event.identity is None:  # a repeat that the intake cannot see
+        before = activity.pull_request(ledger.db, ledger.repo_id, event.number)
+        event = replace(event, branch=event.branch or before.branch)
+        after = _state_after(before, event)
+        # The intake cannot spot the repeat of an event that has no identity.
+        is_repeat = after.step == before.step and event.identity is None
+        if is_repeat and not event.is_labelling:
             has_news = False
         if not careful and _needs_changes(config, repo, event, events):
-            changes = _changes(Mirror(config.mirror_path(repo.name)), repo, ledger, event)
+            mirror = Mirror(config.mirror_path(repo.name))
+            changes = _changes(mirror, repo, ledger, event, before.head)
+    shown, hidden_comments = _with_tidy_texts([event, *comments])
 
     def remember() -> None:
         if event.kind == "pull request":
-            activity.note_pull_request(ledger.db, ledger.repo_id, event.number, step, event.branch)
+            activity.note_pull_request(ledger.db, ledger.repo_id, event.number, after)
 
     return News(
-        event=event,
+        event=shown[0],
         routed_as=event.routed_as if has_news else None,
-        draft=topic_draft(repo, [event, *comments], changes),
+        draft=topic_draft(repo, shown, changes, hidden_comments),
         remember=remember,
         paths=_paths(events, changes),
     )
+
+
+def _state_after(before: activity.PullRequestState, event: TopicEvent) -> activity.PullRequestState:
+    """Return what is known of a pull request after an event."""
+    if event.is_remark or event.is_labelling:
+        return replace(before, branch=event.branch)
+    # Another step can overtake the update that has brought its head, so only a push moves that.
+    head = before.head
+    if event.action in ("opened", "updated") or not head:
+        head = event.head
+    return activity.PullRequestState(f"{event.action} {event.head}", event.branch, head)
+
+
+def _with_tidy_texts(events: list[TopicEvent]) -> tuple[list[TopicEvent], int]:
+    """Make the events' texts fit for mail, and count the HTML comments that the mail loses."""
+    shown = []
+    hidden_comments = 0
+    for event in events:
+        tidied = tidy(event.description, event.url, event.link_bases)
+        shown.append(replace(event, description=tidied.text))
+        if event.is_remark or leads_with_its_text(event):
+            hidden_comments += tidied.hidden_comments
+    return shown, hidden_comments
 
 
 def _lead_and_comments(events: list[TopicEvent]) -> tuple[TopicEvent, list[TopicEvent]]:
@@ -122,11 +156,17 @@ def _paths(events: list[TopicEvent], changes: PullRequestChanges) -> list[str] |
     return paths
 
 
-def _changes(mirror: Mirror, repo: Repo, ledger: Ledger, event: TopicEvent) -> PullRequestChanges:
-    """Find a pull request's commits and diff. The result is empty if the mirror lacks them."""
+def _changes(
+    mirror: Mirror, repo: Repo, ledger: Ledger, event: TopicEvent, last_head: str | None
+) -> PullRequestChanges:
+    """Find a pull request's commits and diff. The result is empty if the mirror lacks them.
+
+    `last_head` is its last commit as of its opening or its last update.
+    """
     # Any of these says that the mirror lacks something.
     with suppress(GitError, pygit2.GitError, KeyError, ValueError):
         objects = mirror.open()
+        objects.mask_secrets(repo.withhold_secrets)
         graph = Graph(objects)
         base, head = _base_and_head(graph, ledger, event)
         if base and head:
@@ -134,8 +174,29 @@ def _changes(mirror: Mirror, repo: Repo, ledger: Ledger, event: TopicEvent) -> P
             if commits:
                 fork = str(objects.repository.merge_base(base, head))
                 diff = Differ(objects, repo.detect).commits(fork, head)
-                return PullRequestChanges(diff, commits)
+                changes = PullRequestChanges(diff, commits)
+                if event.action != "updated":
+                    return changes
+                return _with_pushed_commits(changes, graph, repo, graph.peel(last_head), head)
     return PullRequestChanges()
+
+
+def _with_pushed_commits(
+    changes: PullRequestChanges, graph: Graph, repo: Repo, last_head: str | None, head: str
+) -> PullRequestChanges:
+    """Add the commits that an update has brought. If those are not known, add its last commit."""
+    new: list[str] = []
+    is_forced = False
+    if last_head:
+        new = graph.oldest_first(head, graph.only_in([head], [last_head]) & set(changes.commits))
+        # A head that has only gone back may be that of an update which is reported late.
+        is_forced = bool(new) and not graph.is_ancestor(last_head, head)
+    short_id = Differ(graph.objects, repo.detect, repo.abbrev).abbreviate
+    label = "new" if new else "at"
+    commits = [graph.objects.commit(each) for each in new or [head]]
+    rows = [Row(label, each.id, short_id(each.id), subject_of(each)) for each in commits]
+    authors = [commit.author.name for commit in commits]
+    return replace(changes, rows=rows, authors=authors, is_forced=is_forced)
 
 
 def _base_and_head(

@@ -12,7 +12,7 @@ from mirrorbot.cli.common import config_option, example, json_option, print_json
 from mirrorbot.config import Config, load_config
 from mirrorbot.errors import UsageError
 from mirrorbot.fleet.survey import survey
-from mirrorbot.store import after_sync, repos
+from mirrorbot.store import after_sync, outbox_commands, repos
 from mirrorbot.store import outbox as stored
 from mirrorbot.store.database import Database, opened
 from mirrorbot.util.text import count, timestamp
@@ -57,7 +57,8 @@ def list_mail(
         with_sent = True
     config = load_config(config_file)
     with opened(config.data_dir, read_only=True) as db:
-        entries = list(stored.entries(db, with_sent, _repo_id(config, db, repo), commit))
+        repo_id = _repo_id(config, db, repo)
+        entries = list(outbox_commands.entries(db, repo_id, commit, with_sent=with_sent))
     if as_json:
         print_json([to_builtins(entry) | {"queued": timestamp(entry.queued)} for entry in entries])
     elif not entries:
@@ -66,7 +67,7 @@ def list_mail(
         _print_entries(entries, with_sent=with_sent)
 
 
-def _print_entries(entries: list[stored.Entry], *, with_sent: bool) -> None:
+def _print_entries(entries: list[outbox_commands.Entry], *, with_sent: bool) -> None:
     """Print a table with a row for each recipient of each mail."""
     rows = []
     for entry in entries:
@@ -87,7 +88,7 @@ def show(mail_id: int, config_file: str | None) -> None:
     `mirrorbot outbox list` shows the IDs.
     """
     with opened(load_config(config_file).data_dir, read_only=True) as db:
-        stored.require(db, [mail_id])
+        outbox_commands.require(db, [mail_id])
         content = stored.content(db, mail_id)
     if content:
         full, _short = content
@@ -109,11 +110,11 @@ def retry(mail_ids: tuple[int, ...], repo: str | None, config_file: str | None) 
     config = load_config(config_file)
     with opened(config.data_dir) as db:
         if mail_ids:
-            mails = stored.release(db, list(mail_ids))
+            mails = outbox_commands.release(db, list(mail_ids))
             events = 0
         else:
             repo_id = _repo_id(config, db, repo)
-            mails = stored.retry(db, repo_id)
+            mails = outbox_commands.retry(db, repo_id)
             events = after_sync.retry(db, repo_id)
     more = f" and {count(events, 'after_sync event')}" if events else ""
     say(f"{count(mails, 'mail')}{more} queued for the next sync")
@@ -137,8 +138,8 @@ def drop(mail_ids: tuple[int, ...], repo: str | None, config_file: str | None) -
     with opened(config.data_dir) as db:
         repo_id = _repo_id(config, db, repo)
         if repo_id is None:
-            stored.drop(db, list(mail_ids))
+            outbox_commands.drop(db, list(mail_ids))
             dropped = len(set(mail_ids))
         else:
-            dropped = stored.drop_undelivered(db, repo_id, time.time())
+            dropped = outbox_commands.drop_undelivered(db, repo_id, time.time())
     say(f"{count(dropped, 'mail')} dropped")

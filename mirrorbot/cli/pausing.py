@@ -39,10 +39,11 @@ def resume(names: tuple[str, ...], config_file: str | None) -> None:
     """
     fleet = load_fleet(config_file)
     ended = pausing.resume(fleet, names)
+    chosen = set(names)
     undecided = {
         name: visibility.reason
         for name, visibility in fleet.visibilities.items()
-        if visibility.state == "undecided" and (not names or name in names)
+        if visibility.state == "undecided" and (not chosen or name in chosen)
     }
     if ended:
         say(f"Resumed: {_in_words(names)}")

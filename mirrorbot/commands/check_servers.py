@@ -60,7 +60,7 @@ def _try_discovery(config: Config) -> tuple[list[Attempt], list[Repo]]:
     if not config.discover:
         return [], []
     with throwaway_copy(config.data_dir) as db:
-        errors = [listings.rehearse(config, db, source) for source in config.discover]
+        errors = [listings.try_listing(config, db, source) for source in config.discover]
         fleet = survey(config, db)
         previews = [preview(fleet, db, source) for source in config.discover]
         warnings = idle_settings(fleet, db)
@@ -68,6 +68,7 @@ def _try_discovery(config: Config) -> tuple[list[Attempt], list[Repo]]:
     for source, error, found in zip(config.discover, errors, previews, strict=True):
         details = list(_describe(config, source, found, is_complete=not error))
         attempts.append(Attempt(f"discovery of {source.label}", error, details, warnings))
+        warnings = []  # they are about the whole config, so only the first attempt has them
     return attempts, [found.sample for found in previews if found.sample]
 
 
@@ -84,7 +85,8 @@ def _describe(
     if not is_complete:
         return
     mirrored = count(len(found.public) + len(found.why_private), "repository", "repositories")
-    private, skipped = len(found.why_private), len(found.skipped)
+    private = len(found.why_private)
+    skipped = len(found.skipped)
     yield f"It would mirror {mirrored} ({private:,} private), and skip {skipped:,}."
     credential = credential_for(config.credentials, source.home)
     if not source.manifest and not (credential and credential.logs_in):
@@ -92,6 +94,7 @@ def _describe(
 
 
 def _try_git_servers(nursery: Nursery, config: Config, repos: list[Repo]) -> Iterator[Attempt]:
+    """Try the upstream and the downstreams of each repository."""
     jobs = []
     for repo in repos:
         jobs.append(TryConnecting(repo, None))  # its upstream
@@ -99,7 +102,7 @@ def _try_git_servers(nursery: Nursery, config: Config, repos: list[Repo]) -> Ite
     for job, result in zip(jobs, run_all(nursery, config, jobs), strict=True):
         error = result.error
         if job.downstream:
-            advised = error and with_advice(job.repo, job.downstream, error)
+            advised = with_advice(job.repo, job.downstream, error) if error else None
             yield Attempt(f"{result.name} -> {job.downstream}", advised)
         else:
             yield Attempt(result.name, error)
@@ -122,7 +125,8 @@ def send_test_mail(config: Config, address: Address) -> None:
     """Hand one mail to the transport, past the outbox. Raises MirrorbotError if it is not taken."""
     subject = "[mirrorbot] This is a test mail"
     draft = Draft("test.txt", subject, lambda _: Content({}), {"X-Mirrorbot-Test": "yes"})
-    mail = Renderer(config, [address], config.defaults.max_mail_size).render(draft)
+    defaults = config.defaults
+    mail = Renderer(config, [address], defaults.max_mail_size, html=defaults.html).render(draft)
     with closing(open_transport(config)) as transport:
         refusals = transport.send(mail.data, [address.email])
     if refusals:

@@ -29,6 +29,8 @@ def check_templates(config: Config, folder: Path) -> list[str]:
     """
     warnings = []
     built_in = templates.environment(None).list_templates()
+    # A mail that has no HTML template of its own may be given one.
+    built_in += [templates.html_name(name) for name in built_in if name.endswith(".txt")]
     for file in sorted([*folder.glob("*.*"), *folder.glob("mail/*.*")]):
         if file.name not in built_in:
             warnings.append(f"{file} replaces no built-in template{suggest(file.name, built_in)}")
@@ -54,7 +56,7 @@ def _render_samples(config: Config) -> list[str]:
         folder = Path(name)
         updates = _make_sample_repository(folder)
         graph = Graph(Objects(folder))
-        repo = replace(unconfigured(config, folder), max_commit_mails=_ENOUGH_MAILS)
+        repo = replace(unconfigured(config, folder), max_commit_mails=_ENOUGH_MAILS, html=True)
         readers = audiences([own_rule(repo)])
         faults = []
         for max_ref_mails in (_ENOUGH_MAILS, 0):  # with 0, each push gets an overview

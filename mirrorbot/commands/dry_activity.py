@@ -10,7 +10,7 @@ from mirrorbot.store import activity, outbox, pauses
 from mirrorbot.store.database import Database, throwaway_copy
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.syncing.results import RepoResult
-from mirrorbot.workers.jobs import privacy_check
+from mirrorbot.workers.jobs import make_privacy_check
 
 
 def add_activity_previews(written: Config, results: list[RepoResult]) -> None:
@@ -36,6 +36,6 @@ def _rehearse(config: Config, db: Database, repo_id: int, result: RepoResult) ->
         return
     newest_before = outbox.newest_id(db)
     result.warnings += poll_forge(config, db, repo).new_errors
-    check = privacy_check(config, db, repo, repo_id)
+    check = make_privacy_check(config, db, repo, repo_id)
     mail_activity(config, repo, Ledger(db, repo_id), math.inf, check)
     result.previews += outbox.newer_mails(db, newest_before)

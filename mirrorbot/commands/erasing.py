@@ -4,7 +4,7 @@ import re
 
 from mirrorbot.mail import wire
 from mirrorbot.model import Mentions
-from mirrorbot.store import activity, digests, outbox, pushes, receipts, replies
+from mirrorbot.store import activity, digests, outbox, outbox_commands, pushes, receipts, replies
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.views.notices import PREFIX
 from mirrorbot.views.values import ROW
@@ -32,7 +32,7 @@ def erase_mentions(db: Database, repo_id: int, objects: set[str], kept_refs: set
                 deleted.append(mail_id)
             else:
                 _clean_mail(db, mail_id, subject, mentions, eraser)
-        outbox.drop(db, deleted)
+        outbox_commands.drop(db, deleted)
         receipts.blank_ids(db, repo_id, objects)
         digests.edit(db, repo_id, eraser.clean)
         activity.blank_run_titles(db, repo_id, objects)
@@ -93,10 +93,10 @@ def _clean_mail(
         if must_be_cut_down:
             data = wire.with_body(data, _CUT_DOWN + its_outline)
         else:
-            body = wire.body_of(data)
-            new_body = eraser.clean(body)
-            if new_body != body:  # it has an id all the same, such as in a link to the push
-                data = wire.with_body(data, new_body)
+            # It may have an id all the same, such as in a link. Then it loses any HTML part too.
+            bodies = wire.bodies_of(data)
+            if any(eraser.clean(body) != body for body in bodies):
+                data = wire.with_body(data, eraser.clean(bodies[0]))
         if new_subject != subject:
             data = wire.with_header(data, "Subject", new_subject)
         return wire.without_headers_that_are(data, eraser.objects)

@@ -11,6 +11,7 @@ from mirrorbot.commands.revisions import configured_rules, full_name, open_mirro
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.discover import DiscoveredRepo
 from mirrorbot.config.repos import RepoSettings
+from mirrorbot.config.routes import LABELLED_EVENTS, Route
 from mirrorbot.config.values import Address, Addresses, Duration, spell_duration
 from mirrorbot.history.graph import Graph
 from mirrorbot.mirror.local import Mirror
@@ -119,10 +120,27 @@ class _Question(Struct, frozen=True):
         if not taking:
             return None
         style = f"style {fullest(taking).style}"
+        if self.event in LABELLED_EVENTS and any(route.labels for route in taking):
+            conditions = [_conditions(route) for route in taking]
+            if not all(conditions):  # one route takes it in any case
+                return style
+            return f"{style}, if it " + "; or if it ".join(conditions)
         if not all(route.paths for route in taking):
             return style
         paths = [path for route in taking for path in route.paths]
         return f"{style}, if it touches {', '.join(paths)}"
+
+
+def _conditions(route: Route) -> str:
+    """Say what a route's `labels` and `paths` ask of an issue or a pull request."""
+    parts = []
+    if route.wanted_labels:
+        parts.append(f"has the label {' or '.join(map(_as_toml, route.wanted_labels))}")
+    if route.unwanted_labels:
+        parts.append(f"has no label {' or '.join(map(_as_toml, route.unwanted_labels))}")
+    if route.paths:
+        parts.append(f"touches {', '.join(route.paths)}")
+    return " and ".join(parts)
 
 
 def _names(addresses: Iterable[Address]) -> list[str]:

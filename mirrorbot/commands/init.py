@@ -1,4 +1,4 @@
-"""`init`: writes the text of a first config, for the URLs of repositories and of owners."""
+"""Writes the text of a first config for `init`, from the URLs of repositories and of owners."""
 
 import json
 import logging
@@ -88,15 +88,23 @@ def _read_url(text: str, forge: ForgeName | None) -> tuple[GitUrl, Owner | None]
 def _proves_to_be_repo(url: GitUrl, reading: Owner) -> bool:
     """Ask a self-hosted forge whether an ambiguous URL names a repository.
 
-    `reading` is the owner that the URL would name otherwise.
+    `reading` is the owner that the URL would name otherwise. Raises RateLimitedError if the
+    forge sets a limit, since that tells nothing about the URL.
     """
-    from mirrorbot.remote.stranger import can_read, is_not_found  # slow to import
+    from mirrorbot.remote.stranger import can_read  # slow to import
     from mirrorbot.remote.waits import NoWaits
 
     if can_read(url, (), NoWaits(), logging_in=True):
         return True
     # A private repository cannot be read. But if /A/B were the owner B, a Gitea would be at /A.
-    return reading.forge == "gitea" and is_not_found(f"{reading.site}/api/v1/version")
+    return reading.forge == "gitea" and _has_no_gitea(reading.site)
+
+
+def _has_no_gitea(site: str) -> bool:
+    """Whether a site answers 404 where a Gitea tells its version. Raises RateLimitedError."""
+    from mirrorbot.remote.stranger import is_not_found  # slow to import
+
+    return is_not_found(f"{site}/api/v1/version")
 
 
 def _transport_tables(to: Addresses) -> str:

@@ -13,14 +13,18 @@ _LONGEST_REASON = 500
 
 def _ids(fleet: Fleet, db: Database, names: Sequence[str]) -> list[int]:
     """Return the ids for these names. One that has left the config may still have mail."""
-    ids = []
+    ids = {}
+    never_synced = []
     for name in names:
         record = fleet.records.get(name) or repos.find(db, name)
-        if not record:  # it has never synced
-            (repo,) = fleet.config.select([name])
-            record = repos.add(db, repo)
-        ids.append(record.id)
-    return ids
+        if record:
+            ids[name] = record.id
+        else:
+            never_synced.append(name)
+    if never_synced:  # for no names, `select` would give all repositories
+        for repo in fleet.config.select(never_synced):
+            ids[repo.name] = repos.add(db, repo).id
+    return [ids[name] for name in names]
 
 
 def pause(fleet: Fleet, names: Sequence[str], scope: Scope, why: str | None) -> bool:

@@ -180,7 +180,7 @@ def _prune_with_forks(config: Config, db: Database, name: str, targets: set[str]
     for root in {record.pool for record in family.values() if record.pool}:
         for member, record in undamaged.items():
             if record.pool == root:
-                sharing.settle(config, db, record, root, giving=member in givers)
+                sharing.note_needs(config, db, record, root, giving=member in givers)
         sharing.rebuild(config, db, root)
     for member in dict.fromkeys([name, *undamaged]):
         with lock(config.data_dir, upkeep_lock_name(member)):

@@ -15,7 +15,7 @@ from mirrorbot.mail.announcer import Announcer
 from mirrorbot.mail.spool import rendered
 from mirrorbot.model import About
 from mirrorbot.routing.rules import audiences, own_rule
-from mirrorbot.store import outbox, repos
+from mirrorbot.store import outbox, outbox_commands, repos
 from mirrorbot.store.database import opened, transaction
 from mirrorbot.store.ledger import Ledger
 
@@ -51,5 +51,5 @@ def resend(
             newest_before = outbox.newest_id(db)
             queued = outbox.add(db, about, finished, time.time())
             if to and about.period is None:  # the operator has named them for this private mail
-                outbox.release_newer(db, newest_before)
+                outbox_commands.release_newer(db, newest_before)
         return queued

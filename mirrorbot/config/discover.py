@@ -33,6 +33,7 @@ class DiscoveredRepo(Repo, frozen=True, kw_only=True):
     members_only_talk: tuple[str, ...] = ()  # as in ListedRepo
     listed_at: GitUrl | None = None  # the forge's address for it, where `clone_url` replaces that
     address_advice: str | None = None  # what to write if its upstream cannot be reached
+    symlinks: tuple[str, ...] = ()  # other names that lead to it, as its manifest says
 
     @property
     def forge_id(self) -> int:

@@ -70,6 +70,8 @@ class RepoSettings(Table, frozen=True, kw_only=True):
     compare_url: str | None = None
     pull_request_url: str | None = None
     hide_diff: Strings = Strings()
+    withhold_secrets: bool = True
+    html: bool = False
     skip_clean_merges: bool = False
     skip_same_patches: bool = False
     asf_yaml: bool = False

@@ -1,20 +1,22 @@
 """Defines the `[[route]]` table."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from mirrorbot.config.values import Addresses, Duration, Strings, Table
-from mirrorbot.util.globs import matcher, path_matcher
+from mirrorbot.util.globs import label_matcher, matcher, path_matcher
 
 Style = Literal["digest", "stat", "full", "patch"]
 STYLES: tuple[Style, ...] = ("digest", "stat", "full", "patch")  # each outranks those before
 TALK = ("pull-requests", "issues", "comments", "releases", "discussions")
+LABELLED_EVENTS = ("pull-requests", "issues", "comments")  # those that `labels` filters
 EVENTS = ("commits", "tags", "jobs", *TALK)
 
 
 class Route(Table, frozen=True, kw_only=True):
     """Recipients, with filters for what they get and the style in which they get it.
 
-    An empty `repos`, `branches`, `paths` or `users` lets everything through.
+    An empty `repos`, `branches`, `paths`, `users` or `labels` lets everything through.
     """
 
     to: Addresses
@@ -23,11 +25,13 @@ class Route(Table, frozen=True, kw_only=True):
     branches: Strings = Strings()
     paths: Strings = Strings()
     users: Strings = Strings()
+    labels: Strings = Strings()
     style: Style = "full"
     digest_every: Duration | None = None
     skip_clean_merges: bool = False
     skip_same_patches: bool = False
     include_private: bool = False
+    html: bool | None = None  # None: as the repository's own `html` says
 
     def __post_init__(self) -> None:
         if not self.to:
@@ -39,8 +43,15 @@ class Route(Table, frozen=True, kw_only=True):
             raise ValueError('branches takes short names: write "main" for "refs/heads/main"')
         if self.users and set(self.events).isdisjoint(TALK):
             raise ValueError(f"users filters only these events: {', '.join(TALK)}")
+        if self.labels and set(self.events).isdisjoint(LABELLED_EVENTS):
+            choice = ", ".join(LABELLED_EVENTS)
+            raise ValueError(f"labels filters only these events, so add one to events: {choice}")
+        if any(not pattern.removeprefix("!").strip() for pattern in self.labels):
+            raise ValueError('labels has a "!" without a label; write it like "!wontfix"')
         if self.digest_every and self.style != "digest":
             raise ValueError('digest_every has no effect without style = "digest"')
+        if self.html and self.style == "patch":
+            raise ValueError('style = "patch" is for git am, which needs plain text; remove html')
         if self.paths:
             path_matcher(self.paths)  # raises for a bad pattern
 
@@ -59,6 +70,22 @@ class Route(Table, frozen=True, kw_only=True):
         """Whether `users` matches a login. Brackets stand for themselves, as in dependabot[bot]."""
         patterns = tuple(each.lower().replace("[", r"\[") for each in self.users)
         return not patterns or bool(matcher(patterns)(login.lower()))
+
+    @property
+    def wanted_labels(self) -> tuple[str, ...]:
+        """The patterns in `labels` that do not start with `!`."""
+        return tuple(each for each in self.labels if not each.startswith("!"))
+
+    @property
+    def unwanted_labels(self) -> tuple[str, ...]:
+        """The patterns in `labels` that start with `!`, without it."""
+        return tuple(each[1:].strip() for each in self.labels if each.startswith("!"))
+
+    def covers_labels(self, labels: Collection[str]) -> bool:
+        """Whether a topic has no unwanted label, and a wanted one if the route names any."""
+        if any(map(label_matcher(self.unwanted_labels), labels)):
+            return False
+        return not self.wanted_labels or any(map(label_matcher(self.wanted_labels), labels))
 
     def covers_branch(self, name: str) -> bool:
         return not self.branches or bool(matcher(self.branches)(name))

@@ -58,6 +58,10 @@ class Config(Table, frozen=True, kw_only=True):
     def scratch_path(self) -> Path:
         return self.data_dir / "tmp"
 
+    @property
+    def mirrors_path(self) -> Path:
+        return self.data_dir / "mirrors"
+
     def for_worker(self) -> "Config":
         """Return a copy without the lists of repositories, which would be pickled for every job."""
         return replace(self, repos=(), discover=(), layers=Layers())

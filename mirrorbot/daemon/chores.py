@@ -72,6 +72,7 @@ class Chores:
         await SelfReport(runner.db).note_alive(sorted(runner.supervisor.failed))
         await runner.alert(self._live.config)
         await runner.db.run(self._tidy_up)
+        runner.after_syncs.wake()  # with no `[[after_sync]]` left, that expires their events
         for job in await runner.db.run(self._due_upkeep):
             runner.request(job, Priority.BACKGROUND)
         await self.wake_those_with_events()  # as after a pause

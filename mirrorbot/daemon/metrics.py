@@ -14,7 +14,7 @@ from mirrorbot.config.outlets import Outlet
 from mirrorbot.fleet.liveness import daemon_liveness
 from mirrorbot.fleet.problems import HEADLINES, general_problems, repo_problems
 from mirrorbot.fleet.status import Troubles, repo_status
-from mirrorbot.store import outbox, repos
+from mirrorbot.store import deliveries, repos
 from mirrorbot.store.database import Database
 from mirrorbot.store.repos import RepoRecord
 
@@ -68,9 +68,9 @@ def _fleet_metrics(db: Database, config: Config) -> Iterator[Metric]:
 
 
 def _outbox_metrics(db: Database) -> Iterator[Metric]:
-    mails = {"waiting": outbox.count(db, "waiting"), "failed": outbox.count(db, "failed")}
+    mails = {"waiting": deliveries.count(db, "waiting"), "failed": deliveries.count(db, "failed")}
     yield _by_state("mirrorbot_outbox_mails", "Mails not yet delivered.", mails)
-    oldest = outbox.oldest_waiting(db)
+    oldest = deliveries.oldest_waiting(db)
     age = time.time() - oldest if oldest else 0
     yield GaugeMetricFamily("mirrorbot_outbox_age_seconds", "Of the oldest waiting mail.", age)
 

@@ -20,7 +20,9 @@ from mirrorbot.workers.supervisor import Supervisor
 log = logging.getLogger(__name__)
 
 # The paths that we serve, without the prefix.
-_OURS = re.compile(r"/(?:healthz|metrics|manifest\.js\.gz|(?:git|hooks|repos|static)/.*)?")
+_OURS = re.compile(
+    r"/(?:healthz|metrics|manifest\.js\.gz|robots\.txt|(?:git|hooks|repos|static)/.*)?"
+)
 
 
 class Served(Protocol):

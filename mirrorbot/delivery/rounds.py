@@ -16,7 +16,7 @@ from mirrorbot.delivery.doubts import Attempt, Doubts
 from mirrorbot.delivery.maildir import MaildirTransport
 from mirrorbot.delivery.transport import NO_ANSWER, Refusal, Transport
 from mirrorbot.errors import StoreError, TransportDownError
-from mirrorbot.store import clock, decisions, outbox
+from mirrorbot.store import clock, decisions, deliveries, outbox
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.util.locks import take_turn
 
@@ -57,7 +57,7 @@ def deliver(config: Config, db: Database, *, due_by: float, stop: threading.Even
     now = clock.observe(db)
     outbox.prune(db, now.earliest - config.mail.keep_sent_for)
     decisions.prune(db, now.earliest)
-    if outbox.next_due(db, 0, due_by) is None:
+    if deliveries.next_due(db, 0, due_by) is None:
         return Delivery()
     with take_turn(config.data_dir, "outbox") as our_turn:
         if not our_turn:
@@ -65,7 +65,7 @@ def deliver(config: Config, db: Database, *, due_by: float, stop: threading.Even
         with closing(open_transport(config)) as transport:
             result = _Round(config, db, transport, stop, due_by).run()
         if not result.ok:
-            outbox.give_up(db, now.earliest - config.mail.give_up_after)
+            deliveries.give_up(db, now.earliest - config.mail.give_up_after)
         return result
 
 
@@ -90,10 +90,10 @@ class _Round:
         self._due_by = due_by
         rate = config.smtp.max_per_minute if config.smtp else None
         self._gap = 60 / rate if rate else 0  # seconds between two mails
-        self._last_send = outbox.last_delivery(db)
+        self._last_send = deliveries.last_delivery(db)
         self._doubts = Doubts()
         # Addresses for which the server gives no answer. Each try would cost a timeout.
-        self._silent = outbox.put_off_with(db, NO_ANSWER, due_by)
+        self._silent = deliveries.put_off_with(db, NO_ANSWER, due_by)
         self._tried: set[int] = set()
 
     def run(self) -> Delivery:
@@ -108,20 +108,20 @@ class _Round:
             error = f"the mail server takes no mail: {unexplained[0].reason}"
         if error:
             self._record_transport_down(error)
-        sent = outbox.delivered_among(self._db, self._tried)
+        sent = deliveries.delivered_among(self._db, self._tried)
         return Delivery(sent, len(self._tried) - sent, error)
 
     def _try_all(self) -> None:
         """Try mail after mail, until none is left or our account seems to be refused."""
-        mail_id = outbox.next_due(self._db, 0, self._due_by)
+        mail_id = deliveries.next_due(self._db, 0, self._due_by)
         while mail_id and not self._stop.is_set():
             self._try(mail_id)
             if self._doubts.account_is_suspect:
                 # The refused mails may be alike, so another has the last word.
-                self._try(outbox.least_tried(self._db, self._due_by))
+                self._try(deliveries.least_tried(self._db, self._due_by))
                 if self._doubts.account_is_suspect:
                     return
-            mail_id = outbox.next_due(self._db, mail_id, self._due_by)
+            mail_id = deliveries.next_due(self._db, mail_id, self._due_by)
 
     def _close_doubts(self) -> list[Refusal]:
         """Record the open refusals that came for the second time, and return the others."""
@@ -129,14 +129,14 @@ class _Round:
         for attempt, refusal in self._doubts.open.items():
             if attempt not in self._doubts.outlived_before:
                 unexplained.append(refusal)
-            elif refusal.perhaps_about == "mail" and outbox.was_put_off(self._db, *attempt):
+            elif refusal.perhaps_about == "mail" and deliveries.was_put_off(self._db, *attempt):
                 self._record_refusal(attempt, refusal)
             else:  # a mail gets one more round, and fails the next time that it comes so far
                 self._record_refusal(attempt, replace(refusal, kind="for now"))
         return unexplained
 
     def _record_transport_down(self, error: str) -> None:
-        outbox.mark_transport_down(self._db, error, clock.read(self._db).latest)
+        deliveries.mark_transport_down(self._db, error, clock.read(self._db).latest)
         for attempt, refusal in self._doubts.open.items():
             if refusal.reason == NO_ANSWER:  # so that the next round leaves this address out
                 self._record_refusal(attempt, refusal)
@@ -145,7 +145,7 @@ class _Round:
         """Offer a mail to those who wait for it, and act on the doubts that this settles."""
         suspects = self._doubts.suspect_addresses
         if mail_id not in self._tried:
-            due = outbox.waiting_for(self._db, mail_id, self._due_by)
+            due = deliveries.waiting_for(self._db, mail_id, self._due_by)
             left_out = suspects | self._silent
             self._send(mail_id, [address for address in due if address not in left_out])
         while verdicts := self._doubts.take_outlived():
@@ -161,7 +161,7 @@ class _Round:
     def _catch_up(self, address: str, mail_id: int) -> None:
         """Offer an address the mails up to this one that it missed while it was suspect."""
         last = max(each.mail_id for each in self._doubts.outlived_before if each.address == address)
-        for skipped in outbox.due_between(self._db, address, last, mail_id, self._due_by):
+        for skipped in deliveries.due_between(self._db, address, last, mail_id, self._due_by):
             if address not in self._doubts.suspect_addresses:
                 self._send(skipped, [address])
 
@@ -176,7 +176,7 @@ class _Round:
                 return
             data, short_data = content
             # The full mail goes first. Those for whom it is too large then get the short one.
-            shortened = outbox.shortened_for(self._db, mail_id)
+            shortened = deliveries.shortened_for(self._db, mail_id)
             group = [address for address in recipients if address not in shortened]
             is_short = False
             if not group:
@@ -194,7 +194,7 @@ class _Round:
 
     def _record_taken(self, mail_id: int, taken: list[str]) -> None:
         if taken:
-            outbox.mark_sent(self._db, mail_id, taken, clock.read(self._db).latest)
+            deliveries.mark_sent(self._db, mail_id, taken, clock.read(self._db).latest)
             self._doubts.note_accepted(taken)
 
     def _sort_refusals(
@@ -210,7 +210,7 @@ class _Round:
                 continue
             if refusal.kind == "too large" and has_short:
                 # If the short mail is too large as well, size is not the cause: go back.
-                outbox.mark_shortened(self._db, mail_id, address, not is_short)
+                deliveries.mark_shortened(self._db, mail_id, address, shortened=not is_short)
                 if not is_short:
                     again.append(address)
                     continue
@@ -226,7 +226,7 @@ class _Round:
         """Return the recipients who may have a mail at this moment, and its content then."""
         with transaction(self._db):
             cleared = publication.cleared_recipients(self._db, mail_id)
-            cleared.intersection_update(outbox.waiting_for(self._db, mail_id, math.inf))
+            cleared.intersection_update(deliveries.waiting_for(self._db, mail_id, math.inf))
             allowed = [address for address in recipients if address in cleared]
             return allowed, outbox.content(self._db, mail_id)
 
@@ -236,7 +236,7 @@ class _Round:
         if shutil.disk_usage(self._config.data_dir).free < _ROOM_TO_RECORD:
             raise StoreError(f"{self._config.data_dir}: the disk is full, so no mail is sent")
         self._last_send = time.time()
-        outbox.mark_tried(self._db, mail_id, self._last_send)
+        deliveries.mark_tried(self._db, mail_id, self._last_send)
         self._tried.add(mail_id)
         if recipients == [outbox.MAILDIR]:
             transport: Transport = MaildirTransport(self._config.maildir_path)
@@ -256,7 +256,9 @@ class _Round:
         mail_id, address = attempt
         for_good = refusal.kind != "for now"
         latest = clock.read(self._db).latest
-        outbox.mark_refused(self._db, mail_id, address, refusal.reason, latest, for_good=for_good)
+        deliveries.mark_refused(
+            self._db, mail_id, address, refusal.reason, latest, for_good=for_good
+        )
         level = logging.ERROR if for_good else logging.WARNING
         fate = "was refused" if for_good else "will be tried again"
         message = f"mail {mail_id} to {address} {fate}: {refusal.reason}"

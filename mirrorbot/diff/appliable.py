@@ -9,45 +9,54 @@ from mirrorbot.diff.content import Content, LineDiff, load, too_large
 from mirrorbot.diff.display import displayed
 from mirrorbot.diff.patch import Section, section_text, sections
 from mirrorbot.diff.trees import Pair
-from mirrorbot.objects import Objects
+from mirrorbot.util.text import decode
 
 # Each line of a binary patch starts with a letter for its length: A is 1 byte, and z is 52.
 _LENGTH_LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _BYTES_PER_LINE = len(_LENGTH_LETTERS)
+_BINARY_PATCH = "GIT binary patch"
+
+WITHHELD = "the content of a file is withheld"
+TOO_LARGE = "it is too large, or has a name that cannot be shown"
 
 
-def appliable_patch(
-    differ: Differ, old_tree: str | None, new_tree: str, max_size: int
-) -> str | None:
+class NotAppliableError(Exception):
+    """There is no patch that can be both shown and applied. The message says why."""
+
+
+def appliable_patch(differ: Differ, old_tree: str | None, new_tree: str, max_size: int) -> str:
     """Write the patch from one tree to another.
 
-    Returns None if it has over `max_size` characters, or if a file has no appliable patch.
+    Raises NotAppliableError, also if it would have over `max_size` characters.
     """
     pairs, _ = differ.pairs(old_tree, new_tree)
     texts = []
     size = 0
     for pair in pairs:
-        text = appliable_file(differ.objects, pair)
-        if text is None:
-            return None
+        text = appliable_file(differ, pair)
         size += len(text)
         if size > max_size:
-            return None
+            raise NotAppliableError(TOO_LARGE)
         texts.append(text)
     return "".join(texts)
 
 
-def appliable_file(objects: Objects, pair: Pair) -> str | None:
-    """Write the patch of one file.
-
-    Returns None if the file is too large to read, or has a name that cannot be shown as it is.
-    """
-    old, new = load(objects, pair.old), load(objects, pair.new)
+def appliable_file(differ: Differ, pair: Pair) -> str:
+    """Write the patch of one file. Raises NotAppliableError."""
+    if differ.withholds(pair.new, [pair.old], copied=pair.copied):
+        raise NotAppliableError(WITHHELD)
+    old, new = load(differ.objects, pair.old), load(differ.objects, pair.new)
     if new.data is None and pair.old.id != pair.new.id:
-        return None
+        raise NotAppliableError(TOO_LARGE)
     lines = None if old.binary or new.binary or too_large(old, new) else LineDiff(old, new)
     text = "".join(_appliable_section(section, new) for section in sections(pair, old, new, lines))
-    return text if displayed(text) == text else None
+    # A binary patch holds the whole file, in a form in which no secret would be recognised.
+    shown = decode(new.data or b"") if f"\n{_BINARY_PATCH}\n" in text else text
+    if differ.leak_in(shown, [old, new]):
+        raise NotAppliableError(WITHHELD)
+    if displayed(text) != text:
+        raise NotAppliableError(TOO_LARGE)
+    return text
 
 
 def failing_patch(commit_id: str) -> str:
@@ -81,7 +90,7 @@ def _whole_id(object_id: str) -> str:
 def _binary_patch(data: bytes) -> str:
     """Write the body of a binary patch that replaces a file's content with `data`."""
     packed = zlib.compress(data)
-    lines = ["", "GIT binary patch", f"literal {len(data)}"]
+    lines = ["", _BINARY_PATCH, f"literal {len(data)}"]
     for start in range(0, len(packed), _BYTES_PER_LINE):
         piece = packed[start : start + _BYTES_PER_LINE]
         lines.append(_LENGTH_LETTERS[len(piece) - 1] + base64.b85encode(piece, pad=True).decode())

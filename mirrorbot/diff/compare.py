@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from mirrorbot.diff.chooser import PatchChooser
-from mirrorbot.diff.content import LineDiff, load, too_large
+from mirrorbot.diff.content import Content, LineDiff, load, too_large
 from mirrorbot.diff.display import HiddenText, find_hidden
 from mirrorbot.diff.patch import FilePatch, Section, section_text, sections
 from mirrorbot.diff.renames import find_renames
@@ -36,6 +36,7 @@ class Diff(Struct, frozen=True, dict=True):
     rename_limit_hit: bool = False
     hidden: tuple[HiddenText, ...] = ()  # in omitted patches too
     withheld: tuple[str, ...] = ()  # paths whose content may not be shown
+    leaks: tuple[tuple[str, str], ...] = ()  # those withheld for a secret, each with its kind
     too_many_paths: bool = False  # if so, it has nothing else
 
     @cached_property
@@ -65,13 +66,17 @@ class Differ(Struct, frozen=True):
         """Say whether the patch from the versions `olds` to `new` may not be shown."""
         return self.withheld is not None and self.withheld.has_file(new, olds, copied=copied)
 
+    def leak_in(self, patch: str, versions: Iterable[Content]) -> str | None:
+        """Return the kind of a secret for which a patch between these versions may not be shown."""
+        return self.withheld.leak_in_patch(patch, versions) if self.withheld else None
+
     def pairs(self, old_tree: str | None, new_tree: str | None) -> tuple[list[Pair], bool]:
         """List the files that differ between two trees, with renames and copies joined.
 
         Also says whether the rename limit cut the search short. Raises TooManyPathsError.
         """
         pairs = changed_pairs(self.objects, old_tree, new_tree)
-        return find_renames(self.objects, pairs, self.detect, old_tree)
+        return find_renames(self.objects, pairs, self.detect, old_tree, new_tree)
 
     def trees(self, old_tree: str | None, new_tree: str | None, budget: int | None = None) -> Diff:
         """Compare two trees. With no budget for patches, make the diffstat alone.
@@ -106,6 +111,7 @@ class Differ(Struct, frozen=True):
             rename_limit_hit=rename_limit_hit,
             hidden=tuple(found for diff in diffs for found in diff.hidden),
             withheld=tuple(path for diff in diffs for path in diff.withheld),
+            leaks=tuple(leak for diff in diffs for leak in diff.leaks),
         )
 
     def _measure_share(self, budget: int | None, pairs: Sequence[Pair]) -> Diff:
@@ -113,6 +119,7 @@ class Differ(Struct, frozen=True):
         chooser: PatchChooser[list[Section]] = PatchChooser(budget or 0)
         files: list[FileChange] = []
         withheld: list[str] = []
+        leaks: list[tuple[str, str]] = []
         hidden: list[HiddenText] = []
         if len(self._recent) > _FILES_REMEMBERED:
             self._recent.clear()
@@ -127,17 +134,28 @@ class Differ(Struct, frozen=True):
                 self._recent[pair] = file
             if budget is None:
                 continue
+            hidden += comparison.hidden_text()
             if self.withholds(pair.new, [pair.old], copied=pair.copied):
                 withheld.append(file.path)
+                continue
+            if not chooser.could_take(file.path, comparison.least_patch_size):
+                chooser.omit(file.path)  # and its hunks are never written
+                continue
+            parts = comparison.sections()
+            hunks = decode(b"".join([part.hunks or b"" for part in parts]))
+            leak = self.leak_in(hunks, comparison.versions)
+            if leak:
+                withheld.append(file.path)
+                leaks.append((file.path, leak))
             else:
-                comparison.offer_patch(chooser)
-            hidden += comparison.hidden_text()
+                chooser.offer(file.path, parts, comparison.patch_size(parts))
         return Diff(
             files=tuple(files),
             patches=tuple(map(self._patch, chooser.kept())),
             omitted=chooser.omitted(),
             hidden=tuple(hidden),
             withheld=tuple(withheld),
+            leaks=tuple(leaks),
         )
 
     def _patch(self, parts: list[Section]) -> FilePatch:
@@ -174,17 +192,22 @@ class _FileComparison:
             too_large=oversized,
         )
 
-    def offer_patch(self, chooser: PatchChooser[list[Section]]) -> None:
-        """Offer the file's patch to `chooser`. Hunks that have no chance are never written."""
-        path = self.change.path
-        header_size = _LEAST_HEADER + 4 * len(path)
-        least_hunks_size = self._lines.least_size if self._lines else 0
-        if not chooser.could_take(path, header_size + least_hunks_size):
-            chooser.omit(path)
-            return
-        parts = sections(self._pair, self._old, self._new, self._lines)
-        hunks_size = sum(len(part.hunks or b"") for part in parts)
-        chooser.offer(path, parts, header_size + hunks_size)
+    @property
+    def versions(self) -> tuple[Content, Content]:
+        return self._old, self._new
+
+    def sections(self) -> list[Section]:
+        return sections(self._pair, self._old, self._new, self._lines)
+
+    @property
+    def least_patch_size(self) -> int:
+        """The patch takes at least this many bytes."""
+        return self.patch_size([]) + (self._lines.least_size if self._lines else 0)
+
+    def patch_size(self, parts: list[Section]) -> int:
+        """Estimate the size of the patch that has these sections."""
+        header_size = _LEAST_HEADER + 4 * len(self.change.path)
+        return header_size + sum(len(part.hunks or b"") for part in parts)
 
     def hidden_text(self) -> Iterable[HiddenText]:
         """Find the first few added lines that have bidirectional or invisible characters."""

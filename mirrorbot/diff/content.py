@@ -55,7 +55,7 @@ def load(objects: Objects, entry: Entry) -> Content:
     if size < _WORTH_A_BLOB:
         return Content(size, objects.read(entry.id))
     blob = objects.blob(entry.id)
-    return Content(size, blob.data, blob)
+    return Content(size, bytes(blob), blob)  # `blob.data` would read the object again
 
 
 def count_lines(data: bytes) -> int:

@@ -4,6 +4,7 @@ git's copy detection cannot do this. It looks only at added files, gives up past
 must stay as it is for the diffstat's sake.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -11,7 +12,6 @@ from functools import cached_property, lru_cache
 from msgspec import Struct
 
 from mirrorbot.diff.content import load
-from mirrorbot.diff.similarity import distinct_chunks
 from mirrorbot.diff.trees import FILE, Entry, Pair, changed_pairs
 from mirrorbot.errors import TooManyPathsError
 from mirrorbot.model import Commit
@@ -28,6 +28,7 @@ _LEAST_IN_A_FILE = 6
 _LEAST_IN_A_COPY = 16
 _LEAST_IN_A_PART = 64
 _COMMENT_STARTS = (b"# ", b"##", b"//", b"/*", b"*")  # `#define` is no comment
+_CHUNK = re.compile(rb"\S[^\r\n]{3,127}")  # long enough to keep a comment line whole
 
 _Chunks = frozenset[bytes]
 
@@ -245,7 +246,8 @@ def _affordable(objects: Objects, entries: Iterable[Entry]) -> list[Entry]:
 
 
 def _chunks_of(objects: Objects, entry: Entry) -> _Chunks:
-    return distinct_chunks(load(objects, entry).data or b"")
+    """Return a file's lines without indentation. Long ones are cut, and tiny ones dropped."""
+    return frozenset(_CHUNK.findall(load(objects, entry).data or b""))
 
 
 def _size(chunks: _Chunks) -> int:

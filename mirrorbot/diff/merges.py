@@ -13,7 +13,7 @@ from mirrorbot.diff.names import quote
 from mirrorbot.diff.patch import FilePatch
 from mirrorbot.diff.remerge import Remerge
 from mirrorbot.diff.renames import find_renames
-from mirrorbot.diff.trees import Entry, Pair, changed_pairs
+from mirrorbot.diff.trees import TREE, Entry, Pair, changed_pairs, entry_at
 from mirrorbot.diff.withheld import Withheld
 from mirrorbot.model import Commit
 from mirrorbot.util.text import decode
@@ -31,6 +31,7 @@ def commit_diff(differ: Differ, commit: Commit, budget: int) -> Diff:
     diffstat = differ.measure(pairs, budget=None, rename_limit_hit=limit_hit)
     chooser: PatchChooser[FilePatch] = PatchChooser(budget)
     withheld = []
+    leaks = []
     for result, versions in _changed_from_all(differ, pairs, trees[1:], commit.tree).items():
         if differ.only is not None and result.path not in differ.only:
             continue
@@ -38,12 +39,22 @@ def commit_diff(differ: Differ, commit: Commit, budget: int) -> Diff:
         text = _file_patch(differ, result, versions)
         if text != "" and differ.withholds(result, versions):
             withheld.append(path)
-        elif text is None:
+            continue
+        if text is None:
             chooser.omit(path)
+            continue
+        leak = differ.leak_in(text, (load(differ.objects, each) for each in (result, *versions)))
+        if leak:
+            withheld.append(path)
+            leaks.append((path, leak))
         else:
             chooser.offer(path, FilePatch(path, text), len(text))
     return replace(
-        diffstat, patches=chooser.kept(), omitted=chooser.omitted(), withheld=tuple(withheld)
+        diffstat,
+        patches=chooser.kept(),
+        omitted=chooser.omitted(),
+        withheld=tuple(withheld),
+        leaks=tuple(leaks),
     )
 
 
@@ -52,11 +63,22 @@ def edits_diff(differ: Differ, commit: Commit, merge: Remerge, budget: int) -> D
     withheld = differ.withheld
     if withheld:
         # A side may have moved a withheld file, and the merge has its content under the new name.
-        moved = frozenset(_moved_paths(differ, withheld, commit))
+        moved: frozenset[str] = frozenset()
+        if _has_new_path(differ, commit, merge.differences):
+            moved = frozenset(_moved_paths(differ, withheld, commit))
         withheld = withheld.for_merge(merge.objects, moved)
     merge_differ = replace(differ, objects=merge.objects, withheld=withheld)
-    pairs, limit_hit = find_renames(merge.objects, merge.differences, "renames", old_tree=None)
-    return merge_differ.measure(pairs, budget, rename_limit_hit=limit_hit)
+    return merge_differ.measure(merge.differences, budget, rename_limit_hit=merge.rename_limit_hit)
+
+
+def _has_new_path(differ: Differ, commit: Commit, pairs: list[Pair]) -> bool:
+    """Whether a parent of a merge lacks one of these files. If none does, none was moved."""
+    paths = {entry.path for pair in pairs for entry in (pair.old, pair.new)}
+    for parent in map(differ.objects.commit, commit.parents):
+        entries = (entry_at(differ.objects, parent.tree, path) for path in paths)
+        if any(not entry or entry.mode == TREE for entry in entries):
+            return True
+    return False
 
 
 def _moved_paths(differ: Differ, withheld: Withheld, commit: Commit) -> Iterator[str]:
@@ -68,7 +90,7 @@ def _moved_paths(differ: Differ, withheld: Withheld, commit: Commit) -> Iterator
         pairs = changed_pairs(differ.objects, old, new)
         if not any(withheld.has_path(decode(pair.old.path)) for pair in pairs):
             continue
-        pairs, _ = find_renames(differ.objects, pairs, differ.detect, old)
+        pairs, _ = find_renames(differ.objects, pairs, differ.detect, old, new)
         for pair in pairs:
             is_moved = pair.similarity and withheld.has_path(decode(pair.old.path))
             if is_moved and withheld.has_file(pair.new, [pair.old], copied=pair.copied):
@@ -86,7 +108,7 @@ def _changed_from_all(
         pairs = changed_pairs(differ.objects, other, tree)
         # The search for renames is costly, and matters only for a file that is added or deleted.
         if any(pair.new in versions and not (pair.old.mode and pair.new.mode) for pair in pairs):
-            pairs, _ = find_renames(differ.objects, pairs, differ.detect, other)
+            pairs, _ = find_renames(differ.objects, pairs, differ.detect, other, tree)
         versions = {
             pair.new: [*versions[pair.new], pair.old] for pair in pairs if pair.new in versions
         }

@@ -14,13 +14,13 @@ from msgspec import Struct
 from pygit2.enums import DiffOption, FileMode, MergeFileFlag
 
 from mirrorbot.diff.content import MAX_FILE_SIZE
+from mirrorbot.diff.renames import find_renames, may_have_renames
 from mirrorbot.diff.trees import MOST_PATHS, Entry, Pair, absent, count_paths
 from mirrorbot.errors import TooManyPathsError
 from mirrorbot.model import Commit
 from mirrorbot.objects import Objects
 
 _FILE_MODES = (FileMode.BLOB, FileMode.BLOB_EXECUTABLE)
-_FIRST_PRIORITY = 1000  # libgit2 writes to the backend that has the highest
 
 _Side = pygit2.IndexEntry | None  # of a conflict; None if that side lacks the file
 
@@ -29,8 +29,9 @@ class Remerge(Struct, frozen=True):
     """How a merge commit differs from the automatic merge of its parents."""
 
     objects: Objects  # also holds the files that the automatic merge made
-    differences: list[Pair]  # from the automatic merge to the commit
+    differences: list[Pair]  # from the automatic merge to the commit, with renames joined
     conflicts: list[str]
+    rename_limit_hit: bool = False
 
     @property
     def clean(self) -> bool:
@@ -56,10 +57,7 @@ class Remerger:
     def _objects(self) -> Objects:
         # libgit2 stores each file that it merges. These go to the folder, not the repository.
         objects = Objects(Path(self._original.repository.path))
-        compression_level = 1
-        do_fsync = False
-        backend = pygit2.OdbBackendLoose(self._folder, compression_level, do_fsync)
-        objects.repository.odb.add_backend(backend, _FIRST_PRIORITY)
+        objects.write_to(os.path.abspath(self._folder))
         return objects
 
     @property
@@ -125,7 +123,13 @@ class Remerger:
                 base, index.write_tree(repository), self._objects.commit(parent).tree
             )
             conflicts += self._mark_conflicts(index)
-        return Remerge(self._objects, self._differences(index, commit), conflicts)
+
+        pairs = self._differences(index, commit)
+        limit_hit = False
+        if may_have_renames(pairs, "renames"):  # only then is the tree worth writing
+            tree = str(index.write_tree(repository))
+            pairs, limit_hit = find_renames(self._objects, pairs, "renames", tree, commit.tree)
+        return Remerge(self._objects, pairs, conflicts, limit_hit)
 
     def _differences(self, index: pygit2.Index, commit: Commit) -> list[Pair]:
         """List the files that differ, from the automatic merge in `index` to the commit."""

@@ -188,3 +188,13 @@ def find_entry(objects: Objects, tree: str, name: bytes) -> Entry | None:
             if entry.path == name:
                 return entry
     return None
+
+
+def entry_at(objects: Objects, tree: str, path: bytes) -> Entry | None:
+    """Find what a tree has at a path, under its last name. The empty path is the tree itself."""
+    entry: Entry | None = Entry(b"", TREE, tree)
+    for name in filter(None, path.split(b"/")):
+        if not entry or entry.mode != TREE:
+            return None
+        entry = find_entry(objects, entry.id, name)
+    return entry

@@ -1,18 +1,20 @@
 """Decides which files' content is never shown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
-from mirrorbot.diff.content import load
+from mirrorbot.diff.content import Content, load
 from mirrorbot.diff.copies import HideDiffFiles, Originals, is_trivial
+from mirrorbot.diff.leaks import leak_in_patch
 from mirrorbot.diff.trees import FILE, TREE, Entry, find_entry
 from mirrorbot.model import Commit
 from mirrorbot.objects import Objects
 from mirrorbot.util.globs import Matcher, is_cheap_pattern, matcher
+from mirrorbot.util.leaks import kind_of_leak
 from mirrorbot.util.text import decode, encode
 
 _MOST_RULES = 1000  # in one .gitattributes
@@ -42,15 +44,18 @@ class Withheld:
         hidden: HideDiffFiles | None,
         commits: Sequence[Commit],
         tree: str | None,
+        *,
+        secrets: bool,
     ) -> None:
         """Follow `hide_diff` as it applies to `commits`, and the .gitattributes in `tree`.
 
         That is the tree before the change, so that no commit's attributes hide its own changes.
-        `hidden` is None for a repository without `hide_diff`.
+        `hidden` is None for a repository without `hide_diff`. `secrets` is `withhold_secrets`.
         """
         self._objects = objects
         self._hidden = hidden
         self._commits = commits
+        self._secrets = secrets
         self._moved: frozenset[str] = frozenset()
         self._folders = {"": _Folder(tree, self._rules_in(tree, ""))}
 
@@ -79,6 +84,16 @@ class Withheld:
         if originals is None:
             return False
         return any(originals.has_copy(self._objects, version) for version in (new, *olds))
+
+    def leak_in_patch(self, patch: str, versions: Iterable[Content]) -> str | None:
+        """Return the kind of a secret for which a patch between these versions is withheld."""
+        return leak_in_patch(patch, versions) if self._secrets else None
+
+    def leak_in_file(self, entry: Entry) -> str | None:
+        """Return the kind of a secret for which a file is withheld where all of it would show."""
+        if not self._secrets:
+            return None
+        return kind_of_leak(decode(load(self._objects, entry).data or b""))
 
     def _passes_on(self, source: Entry, *, copied: bool) -> bool:
         """Say whether a file that git finds renamed or copied from `source` is withheld for it."""

@@ -7,7 +7,7 @@ from mirrorbot.config import Config
 from mirrorbot.config.discover import Discover, DiscoveredRepo
 from mirrorbot.config.values import Strings
 from mirrorbot.fleet import strangers
-from mirrorbot.fleet.discovery import is_named
+from mirrorbot.fleet.discovery import passes_patterns
 from mirrorbot.fleet.survey import Fleet
 from mirrorbot.model import ListedRepo
 from mirrorbot.store import discovered
@@ -54,8 +54,8 @@ def preview(fleet: Fleet, db: Database, source: Discover) -> Preview:
 def _why_unwanted(config: Config, source: Discover, listed: ListedRepo) -> str | None:
     """Name the key that leaves a repository out, or say why the forge cannot hand it out."""
     as_no_fork = replace(listed, fork=False)
-    if not is_named(source, as_no_fork):
-        is_included = is_named(replace(source, exclude=Strings()), as_no_fork)
+    if not passes_patterns(source, as_no_fork):
+        is_included = passes_patterns(replace(source, exclude=Strings()), as_no_fork)
         return "exclude matches it" if is_included else "include does not match it"
     if listed.fork and not source.include_forks:
         return "it is a fork, and include_forks is not set"

@@ -32,10 +32,14 @@ def follow(config: Config, db: Database, ids: dict[str, int]) -> None:
     # If nothing is to be exported, only what was exported before can need a change.
     records = repos.by_name(db) if exporting else repos.exported(db)
     for record in records.values():
-        repo = exporting.get(record.id)
-        is_open = publication.is_open(db, record.id, Outlet.EXPORT)
-        if _wanted(repo, record, is_open) != record.exported:
-            update(config, db, record.id, repo)
+        follow_one(config, db, record, exporting.get(record.id))
+
+
+def follow_one(config: Config, db: Database, record: RepoRecord, repo: Repo | None) -> None:
+    """Bring one mirror's files up to date, if its record shows that they are not."""
+    is_open = publication.is_open(db, record.id, Outlet.EXPORT)
+    if _wanted(repo, record, is_open) != record.exported:
+        update(config, db, record.id, repo)
 
 
 def update(config: Config, db: Database, repo_id: int, repo: Repo | None) -> None:

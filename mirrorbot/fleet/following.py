@@ -2,11 +2,13 @@
 
 import json
 import os
+from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec import Struct
 
 from mirrorbot.config import Config, Repo
+from mirrorbot.config.discover import Discover
 from mirrorbot.store import discovered, manifests
 from mirrorbot.store.database import Database
 from mirrorbot.util.timing import is_recent
@@ -22,35 +24,47 @@ class Comparison(Struct, frozen=True):
     behind: dict[str, str]  # the manifest's fingerprint for each of the others
 
 
-def compare(config: Config, db: Database) -> Comparison:
+def compare(config: Config, db: Database, *, awake_only: bool = False) -> Comparison:
     """Compare the mirrors with their manifests, and count those that agree as synced.
 
     One whose server does not show the manifest's fingerprint, yet or ever, goes on being polled.
     So do all once the manifest has been out of reach for `stale_after`.
     """
-    followed = _read_followed(config, db)
+    followed = _read_followed(config, db, awake_only=awake_only)
     if not followed:
         return Comparison(set(), {})
-    mirrors = str(config.data_dir / "mirrors")  # a Path for each of thousands would be slow
     in_step = set()
     for repo in config.repos:
         found = followed.get(repo.name)
-        if found and _agrees(repo, found) and os.access(f"{mirrors}/{repo.name}.git/HEAD", os.F_OK):
+        if found and _agrees(repo, found):
             in_step.add(repo.name)
+    in_step -= missing_mirrors(config, in_step)
     behind = {name: each.fingerprint for name, each in followed.items() if name not in in_step}
     return Comparison(in_step, behind)
 
 
-def _read_followed(config: Config, db: Database) -> dict[str, manifests.Followed]:
+def missing_mirrors(config: Config, names: Iterable[str]) -> set[str]:
+    """Return those of the names whose mirror is not on the disk."""
+    mirrors = str(config.data_dir / "mirrors")  # a Path for each of thousands would be slow
+    return {name for name in names if not os.access(f"{mirrors}/{name}.git/HEAD", os.F_OK)}
+
+
+def can_vouch(source: Discover, record: discovered.SourceRecord) -> bool:
+    """Whether a source is a manifest that was read lately."""
+    lately = max(source.stale_after, 2 * source.refresh_seconds)
+    return bool(source.manifest) and is_recent(record.last_success, lately)
+
+
+def _read_followed(
+    config: Config, db: Database, *, awake_only: bool
+) -> dict[str, manifests.Followed]:
     """Return what the manifests that were read lately say of each mirror, by its name."""
     followed: dict[str, manifests.Followed] = {}
     for source in config.discover:
-        if not source.manifest:
-            continue
-        last_read = discovered.source(db, source.key).last_success
-        if last_read and is_recent(last_read, max(source.stale_after, 2 * source.refresh_seconds)):
-            manifests.note_in_step(db, source.key, source.api.clean, last_read)
-            followed |= manifests.followed(db, source.key, source.api.clean)
+        record = discovered.source(db, source.key)
+        if record.last_success and can_vouch(source, record):
+            manifests.note_in_step(db, source.key, source.api.clean, record.last_success)
+            followed |= manifests.followed(db, source.key, source.api.clean, awake_only=awake_only)
     return followed
 
 

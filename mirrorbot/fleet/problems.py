@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from mirrorbot.config import Config, Repo
+from mirrorbot.config.discover import Discover
 from mirrorbot.config.schedule import AT_START
 from mirrorbot.config.values import spell_duration
 from mirrorbot.fleet.liveness import Liveness
 from mirrorbot.fleet.status import Troubles, explain_after_sync, explain_feed_errors, explain_lfs
-from mirrorbot.store import backlog, discovered, outbox, repos, webhooks
+from mirrorbot.store import backlog, deliveries, discovered, repos, webhooks
 from mirrorbot.store.database import Database
 from mirrorbot.store.repos import RepoRecord
 from mirrorbot.util.logs import printable
@@ -40,6 +41,7 @@ HEADLINES = {
 _LONGEST_WAIT = 1800  # for mail or events that have no error, and that nothing has paused
 _REPLACED_AFTER = 86400  # a daemon that died counts as replaced by cron if syncs come so much later
 _START_SYNCING = "start `mirrorbot daemon`, or run `mirrorbot sync` from cron"
+_UNDO_DIVERGENCE = "merge the downstream's own commits upstream, or delete that ref downstream"
 
 
 class Problem(Struct, frozen=True):
@@ -55,7 +57,7 @@ def general_problems(config: Config, db: Database, daemon: Liveness) -> list[Pro
     """Return the problems that are not those of one repository."""
     return [
         *_daemon_problems(config, db, daemon),
-        *_discovery_problems(config, db, daemon),
+        *(each for source in config.discover for each in source_problems(source, db, daemon)),
         *_webhook_problems(config, db),
         *_mail_problems(db, daemon),
     ]
@@ -87,15 +89,15 @@ def _daemon_problems(config: Config, db: Database, daemon: Liveness) -> Iterator
         yield Problem("config", "the config has changed since the daemon read it", reload)
 
 
-def _discovery_problems(config: Config, db: Database, daemon: Liveness) -> Iterator[Problem]:
-    for source in config.discover:
-        record = discovered.source(db, source.key)
-        if record.error:
-            cause = f"discovery of {source.label} fails: {record.error}"
-            remedy = "mend its [[discover]] or token, and try it with `mirrorbot check --connect`"
-            yield Problem("discovery", cause, remedy)
-        elif not record.began and daemon.state != "running":
-            yield Problem("discovery", f"{source.label} has never been listed", _START_SYNCING)
+def source_problems(source: Discover, db: Database, daemon: Liveness) -> Iterator[Problem]:
+    """Yield what keeps one `[[discover]]` from being listed."""
+    record = discovered.source(db, source.key)
+    if record.error:
+        cause = f"discovery of {source.label} fails: {record.error}"
+        remedy = "mend its [[discover]] or token, and try it with `mirrorbot check --connect`"
+        yield Problem("discovery", cause, remedy)
+    elif not record.began and daemon.state != "running":
+        yield Problem("discovery", f"{source.label} has never been listed", _START_SYNCING)
 
 
 def _webhook_problems(config: Config, db: Database) -> Iterator[Problem]:
@@ -121,8 +123,8 @@ def _mail_problems(db: Database, daemon: Liveness) -> Iterator[Problem]:
         remedy = "mend that, and run `mirrorbot sync`, which tries the mail again at once"
         yield Problem("mail-waiting", f"{_count_mails(stuck)} cannot leave: {stuck.error}", remedy)
 
-    oldest = outbox.oldest_waiting(db)
-    last_progress = max(oldest or 0, outbox.last_delivery(db))
+    oldest = deliveries.oldest_waiting(db)
+    last_progress = max(oldest or 0, deliveries.last_delivery(db))
     if oldest and not waiting and time.time() - last_progress > _LONGEST_WAIT:
         remedy = "see the daemon's log" if daemon.state == "running" else _START_SYNCING
         yield Problem("mail-waiting", f"mail has waited untried since {timestamp(oldest)}", remedy)
@@ -130,7 +132,7 @@ def _mail_problems(db: Database, daemon: Liveness) -> Iterator[Problem]:
     for stuck in backlog.stuck_mail(db, "failed"):
         remedy = "mend that and run `mirrorbot outbox retry`, or `mirrorbot outbox drop ID`"
         yield Problem("mail-failed", f"{_count_mails(stuck)} failed: {stuck.error}", remedy)
-    for cause, mails in outbox.count_withheld(db).items():
+    for cause, mails in deliveries.count_withheld(db).items():
         remedy = (
             "see `mirrorbot outbox list`; delete each with `mirrorbot outbox drop ID`, "
             "or send it all the same with `mirrorbot outbox retry ID`"
@@ -224,7 +226,11 @@ def _outlet_problems(
     for url in repo.downstreams:
         push = troubles.pushes.get((record.id, url.clean))
         if push and push.error:
-            yield Problem("downstream", push.error, f"mend that, and run `mirrorbot sync {name}`")
+            has_diverged = any(ref.result == "diverged" for ref in push.refs)
+            first_step = _UNDO_DIVERGENCE if has_diverged else "mend that"
+            yield Problem(
+                "downstream", push.error, f"{first_step}, and run `mirrorbot sync {name}`"
+            )
 
     # Once the last table is removed, its events stay stored, and nothing is left to mend.
     if config.after_sync and record.id in troubles.after_sync:

@@ -67,6 +67,16 @@ def reconcile_or_fail(written: Config, db: Database) -> Fleet:
     return fleet
 
 
+def reconcile_awake(fleet: Fleet, db: Database) -> None:
+    """Do what is left of `reconcile` after a survey of the awake ones that has found no change."""
+    configs.note_reconciled(db, fleet.config.layers.digest)
+    for repo in fleet.config.repos:
+        exports.follow_one(fleet.config, db, fleet.records[repo.name], repo)
+    for orphan in fleet.orphans:
+        exports.follow_one(fleet.config, db, orphan, None)
+    _close_members_only_talk(db, fleet)
+
+
 def close_first(written: Config, db: Database) -> None:
     """Store only what is private, before a step that can wait or fail, such as a listing."""
     _apply(written, db, _is_closing)

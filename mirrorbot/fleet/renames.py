@@ -5,9 +5,10 @@ from contextlib import ExitStack
 
 from mirrorbot import publication
 from mirrorbot.config import Config, Repo
+from mirrorbot.config.outlets import Outlet
 from mirrorbot.errors import ConfigError
-from mirrorbot.store import repos
-from mirrorbot.store.database import Database
+from mirrorbot.store import old_names, repos
+from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.repos import RepoRecord
 from mirrorbot.util.locks import lock, repo_lock_name, try_lock, upkeep_lock_name
 from mirrorbot.util.urls import parse_url
@@ -102,7 +103,7 @@ def follow(config: Config, db: Database, *, wait: bool) -> None:
         by_name = repos.by_name(db)
         matched = match(db, config.repos, by_name.values())
         for record in _in_the_way(config.repos, matched, by_name):
-            _rename(config, db, record, f"{record.name}.replaced-{record.id}", wait=wait)
+            _rename(config, db, record, record.name + _set_aside_suffix(record), wait=wait)
 
         clashes = []
         for name, earlier in matched.items():
@@ -131,7 +132,16 @@ def _rename(config: Config, db: Database, record: RepoRecord, name: str, *, wait
         if source.exists():
             config.mirror_path(name).parent.mkdir(parents=True, exist_ok=True)
             source.rename(config.mirror_path(name))
-        repos.rename(db, record.id, name)
+        with transaction(db):
+            was_set_aside = record.name.endswith(_set_aside_suffix(record))
+            if publication.is_open(db, record.id, Outlet.PAGES) and not was_set_aside:
+                old_names.add(db, record.name, record.id)
+            repos.rename(db, record.id, name)
+
+
+def _set_aside_suffix(record: RepoRecord) -> str:
+    """Return what is added to the name of a mirror that is in another's way."""
+    return f".replaced-{record.id}"
 
 
 def _take_locks(held: ExitStack, config: Config, names: list[str], *, wait: bool) -> bool:

@@ -12,7 +12,7 @@ from mirrorbot.fleet.problems import Problem, general_problems, repo_problems
 from mirrorbot.fleet.status import RepoStatus, Troubles, repo_status
 from mirrorbot.fleet.survey import Fleet
 from mirrorbot.publication import Visibility
-from mirrorbot.store import backlog, discovered, hosts, outbox, repos, webhooks
+from mirrorbot.store import backlog, deliveries, discovered, hosts, repos, webhooks
 from mirrorbot.store.database import Database
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
@@ -95,7 +95,7 @@ def read_status(fleet: Fleet, db: Database, names: Sequence[str] = ()) -> Status
         outbox=_outbox(db),
         orphans=_orphans(fleet, db),
         discovery=_listings(config, db),
-        withheld=outbox.count_withheld(db),
+        withheld=deliveries.count_withheld(db),
         waits=_waits(db),
         daemon=_daemon(daemon),
         webhooks=_webhooks(config, db),
@@ -112,8 +112,8 @@ def _idle_settings(fleet: Fleet, db: Database, statuses: list[RepoStatus]) -> li
 
 def _outbox(db: Database) -> OutboxStatus:
     return OutboxStatus(
-        waiting=outbox.count(db, "waiting"),
-        failed=outbox.count(db, "failed"),
+        waiting=deliveries.count(db, "waiting"),
+        failed=deliveries.count(db, "failed"),
         last_error=backlog.last_mail_error(db),
         next_digest=timestamp(backlog.next_digest(db)),
     )
@@ -142,11 +142,7 @@ def _listings(config: Config, db: Database) -> list[DiscoveryStatus]:
 
 def _waits(db: Database) -> list[WaitStatus]:
     by_key = {wait.key: wait for wait in hosts.spent_allowances(db) + hosts.waits(db)}
-    # An allowance's key is worded for the middle of a sentence, and so ends in a comma.
-    return [
-        WaitStatus(key.rstrip(","), timestamp(each.until), each.reason)
-        for key, each in by_key.items()
-    ]
+    return [WaitStatus(key, timestamp(each.until), each.reason) for key, each in by_key.items()]
 
 
 def _daemon(daemon: Liveness) -> DaemonStatus:

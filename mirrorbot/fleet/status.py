@@ -64,6 +64,13 @@ class RepoStatus(Struct, frozen=True):
     paused_why: str | None
 
 
+class RepoWarning(Struct, frozen=True):
+    """Something that an operator should know of a repository, and that does not fail its sync."""
+
+    kind: str  # by which the pages decide how much of it they show
+    text: str
+
+
 class Troubles(Struct, frozen=True):
     """What is wrong with each repository beyond its own record, by the repository's id."""
 
@@ -127,7 +134,7 @@ def repo_status(config: Config, repo: Repo, record: RepoRecord, troubles: Troubl
         last_success=timestamp(record.last_success),
         last_attempt=timestamp(record.last_attempt),
         error=error,
-        warnings=list(_warnings(repo, record, troubles, targets)),
+        warnings=[warning.text for warning in repo_warnings(repo, record, troubles)],
         holds=[_hold(hold) for hold in held],
         downstreams=targets,
         private=bool(repo.private) or bool(pause and pause.cause == "undecided"),
@@ -138,41 +145,49 @@ def repo_status(config: Config, repo: Repo, record: RepoRecord, troubles: Troubl
     )
 
 
-def _warnings(
-    repo: Repo, record: RepoRecord, troubles: Troubles, targets: list[DownstreamStatus]
-) -> Iterator[str]:
-    """Yield what an operator should know of a repository, and that does not fail its sync."""
+def repo_warnings(repo: Repo, record: RepoRecord, troubles: Troubles) -> Iterator[RepoWarning]:
+    """Yield the warnings about one repository."""
     if record.warning:
-        yield record.warning
+        yield RepoWarning("mail", record.warning)
     if record.skipped:
-        yield from record.skipped.split("\n")
+        for reason in record.skipped.split("\n"):
+            yield RepoWarning("skipped", reason)
     if record.moved_to and record.upstream == repo.upstream.clean:
-        yield f"its upstream has moved; {move_advice(repo, record.moved_to)}"
+        yield RepoWarning("moved", f"its upstream has moved; {move_advice(repo, record.moved_to)}")
     if repo.lacks_private_downstream:
-        yield NOT_PUSHED
+        yield RepoWarning("not-pushed", NOT_PUSHED)
     if repo.asf_yaml:
-        yield from map(printable, complaints(record.asf_yaml, repo.allowed_domains))
+        for complaint in complaints(record.asf_yaml, repo.allowed_domains):
+            yield RepoWarning("asf-yaml", printable(complaint))
     if record.id in troubles.after_sync:
-        yield explain_after_sync(*troubles.after_sync[record.id])
+        yield RepoWarning("after-sync", explain_after_sync(*troubles.after_sync[record.id]))
 
     shown_pause = troubles.pauses.strongest(record.id)
     for pause in troubles.pauses.of(record.id):
         if pause.cause == "flood" and pause != shown_pause:
-            yield f"its mail is also paused by a flood: {pause.why}"
-    yield from explain_feed_errors(troubles.feed_errors.get(record.id, {}))
+            yield RepoWarning("flood", f"its mail is also paused by a flood: {pause.why}")
+    for error in explain_feed_errors(troubles.feed_errors.get(record.id, {})):
+        yield RepoWarning("forge", error)
 
     if record.lfs_missing:
-        yield explain_lfs(record.lfs_missing)
+        yield RepoWarning("lfs", explain_lfs(record.lfs_missing))
     if record.uses_lfs and not repo.lfs:
-        yield "it uses Git LFS, whose files are not mirrored; set lfs = true"
-    for target in targets:
-        push = troubles.pushes.get((record.id, target.url))
-        if push and push.warning:
-            yield push.warning
-        foreign = [each.ref for each in target.refs if each.result == "foreign"]
-        if foreign:
-            more = " and more" if len(foreign) > _NAMED else ""  # not all are stored
-            yield f"{target.url} has refs of its own: {', '.join(foreign[:_NAMED])}{more}"
+        advice = "it uses Git LFS, whose files are not mirrored; set lfs = true"
+        yield RepoWarning("lfs-off", advice)
+    for url in repo.downstreams:
+        push = troubles.pushes.get((record.id, url.clean))
+        if push:
+            yield from _downstream_warnings(url.clean, push)
+
+
+def _downstream_warnings(url: str, push: DownstreamRecord) -> Iterator[RepoWarning]:
+    if push.warning:
+        yield RepoWarning("head", push.warning)
+    foreign = [each.ref for each in push.refs if each.result == "foreign"]
+    if foreign:
+        more = " and more" if len(foreign) > _NAMED else ""  # not all are stored
+        names = ", ".join(foreign[:_NAMED])
+        yield RepoWarning("foreign", f"{url} has refs of its own: {names}{more}")
 
 
 def explain_after_sync(waiting: int, failed: int, error: str) -> str:

@@ -3,10 +3,9 @@
 It is public if a *stranger*, someone who is not logged in, can read it.
 """
 
-import threading
 import time
 import zlib
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -26,9 +25,9 @@ _DAY = 86400
 _REFUSAL_KEPT_FOR = 3600
 _TRUSTED_FOR = 2 * _DAY  # how long "readable" holds while the forge gives no new answer
 _MOST_DAILY_TURNS = 300  # daily checks in one listing; after a long stop, all are due at once
-_IDENTITY_WAIT = 3
+_IDENTITY_WAIT = 3  # seconds for which a sync waits for the API
 _ASKED_AT_ONCE = 6
-_SILENCES = 12  # unanswered checks, after which the rest wait for the next listing
+_MOST_UNANSWERED = 12  # after so many checks without an answer, the rest wait for later
 
 
 def may_see_more(config: Config, source: Discover) -> bool:
@@ -76,8 +75,9 @@ def is_private(config: Config, source: Discover, listed: ListedRepo) -> bool:
     """Tell whether a repository counts as private, as it does while a needed check is missing."""
     if source.signed_in_is_public and listed.only_for == "signed in":
         return False
-    doubtful = needs_asking(config, source, listed) and not listed.readable
-    return listed.private or bool(listed.only_for) or doubtful
+    if listed.private or listed.only_for:
+        return True
+    return needs_asking(config, source, listed) and not listed.readable
 
 
 def is_unasked(config: Config, source: Discover, listed: ListedRepo) -> bool:
@@ -90,7 +90,8 @@ def due_for_asking(repos: list[ListedRepo], now: float) -> list[ListedRepo]:
 
     A public one is asked about once a day, at a time of its own, so that few are due together.
     """
-    due, daily = [], []
+    due = []
+    daily = []
     for listed in repos:
         counts_for = _TRUSTED_FOR if listed.readable else _REFUSAL_KEPT_FOR
         if listed.readable is None or not is_recent(listed.asked, counts_for, now):
@@ -112,44 +113,66 @@ def with_answers(
 ) -> list[ListedRepo]:
     """Return `repos`, after checking as a stranger those whose answer is missing or old.
 
-    Without a clear answer, the last one stands.
-    One that is `known` from before there were answers is not called private for an outage.
-    A limit makes nothing private either: a new repository then stays undecided.
+    `known` has the ids of those that an earlier listing had.
     """
-    from concurrent.futures import ThreadPoolExecutor
+    stranger = _Stranger(config, known, is_rehearsal=db.is_in_memory)
+    askable = [each for each in repos if needs_asking(config, source, each) and not each.unusable]
+    due = due_for_asking(askable, stranger.began)
+    answered = stranger.ask_about(due)
+    has_one_closed = any(each.readable and not answered[each.id].readable for each in due)
+    if has_one_closed:  # then perhaps the whole site has
+        other_public = [each for each in askable if each.readable and each.id not in answered]
+        answered |= stranger.ask_about(other_public)
+    return [answered.get(each.id, each) for each in repos]
 
-    now, silences, limited = time.time(), list[int](), threading.Event()
 
-    def ask(listed: ListedRepo) -> ListedRepo:
+class _Stranger:
+    """Asks, without a login, whether the repositories of one listing can be read."""
+
+    def __init__(self, config: Config, known: Container[int], *, is_rehearsal: bool) -> None:
+        self.began = time.time()
+        self._config = config
+        self._known = known
+        self._is_rehearsal = is_rehearsal
+        self._unanswered: list[int] = []  # ids; threads can append to a list without a lock
+        self._has_met_limit = False
+
+    def ask_about(self, repos: list[ListedRepo]) -> dict[int, ListedRepo]:
+        """Ask about several repositories at a time, and return each by its id, with its answer."""
+        from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+        with ThreadPoolExecutor(_ASKED_AT_ONCE) as threads:
+            return {each.id: each for each in threads.map(self._with_answer, repos)}
+
+    def _with_answer(self, listed: ListedRepo) -> ListedRepo:
+        """Return a repository with a new answer. Without a clear one, the last one stands."""
+        answer = self._can_read(listed)
+        if answer is not None:
+            return replace(listed, readable=answer, asked=self.began)
+        self._unanswered.append(listed.id)
+        # An outage makes no known repository private, even one from before there were answers.
+        # A limit makes nothing private at all: a new repository then stays undecided.
+        if listed.id in self._known or self._has_met_limit:
+            return listed
+        # This counts as asked long ago, so it is private and not undecided, and is due again.
+        return replace(listed, asked=0)
+
+    def _can_read(self, listed: ListedRepo) -> bool | None:
+        """Return the server's answer, or None if it is unclear or too many were."""
         from mirrorbot.remote.stranger import can_read  # slow to import
 
-        answer = None
-        if len(silences) < _SILENCES:
+        if len(self._unanswered) >= _MOST_UNANSWERED:
+            return None
+        # Each thread needs its own connection. A rehearsal leaves the disk alone.
+        with opened(self._config.data_dir, read_only=self._is_rehearsal) as db:
             try:
-                # Each thread needs its own connection. A rehearsal leaves the disk alone.
-                connection = opened(config.data_dir, read_only=db.is_in_memory)
-                with suppress(ValueError), connection as own_db:
-                    url = parse_url(listed.clone_url)
-                    answer = can_read(url, config.credentials, HostWaits(own_db))
+                url = parse_url(listed.clone_url)
+                return can_read(url, self._config.credentials, HostWaits(db))
             except RateLimitedError:
-                limited.set()
-        if answer is None:
-            silences.append(listed.id)
-            # `asked=0` counts as asked long ago: it is no longer undecided, and is due again.
-            return listed if listed.id in known or limited.is_set() else replace(listed, asked=0)
-        return replace(listed, readable=answer, asked=now)
-
-    def ask_all(chosen: Iterable[ListedRepo]) -> dict[int, ListedRepo]:
-        with ThreadPoolExecutor(_ASKED_AT_ONCE) as threads:
-            return {each.id: each for each in threads.map(ask, chosen)}
-
-    asking = [each for each in repos if needs_asking(config, source, each) and not each.unusable]
-    due = due_for_asking(asking, now)
-    answers = ask_all(due)
-    # Where one has closed, perhaps the whole site has.
-    if any(each.readable and not answers[each.id].readable for each in due):
-        answers |= ask_all(each for each in asking if each.readable and each.id not in answers)
-    return [answers.get(each.id, each) for each in repos]
+                self._has_met_limit = True
+                return None
+            except ValueError:  # the forge has listed something that is no URL
+                return None
 
 
 def with_access(
@@ -177,18 +200,19 @@ def confirm_public(config: Config, db: Database, repo: Repo) -> None:
 
     Call it before anything new is published. It costs two requests for a push, and none for a poll.
     """
-    if isinstance(repo, DiscoveredRepo) and repo.public_at and not repo.private:
-        from mirrorbot.remote.stranger import can_read
+    if not isinstance(repo, DiscoveredRepo) or not repo.public_at or repo.private:
+        return
+    from mirrorbot.remote.stranger import can_read  # slow to import
 
-        answer = None
-        with suppress(RateLimitedError):
-            answer = can_read(repo.public_at, config.credentials, HostWaits(db))
-        if answer is None and time.time() - repo.confirmed > _TRUSTED_FOR:
-            raise RemoteError("the forge does not tell whether a stranger can still read it")
-        if answer is False:
-            raise NoLongerPublicError(
-                "a stranger can no longer read it, so it waits for the next listing"
-            )
+    answer = None
+    with suppress(RateLimitedError):
+        answer = can_read(repo.public_at, config.credentials, HostWaits(db))
+    if answer is None and time.time() - repo.confirmed > _TRUSTED_FOR:
+        raise RemoteError("the forge does not tell whether a stranger can still read it")
+    if answer is False:
+        raise NoLongerPublicError(
+            "a stranger can no longer read it, so it waits for the next listing"
+        )
 
 
 def confirm_public_by_api(config: Config, db: Database, repo: Repo) -> None:
@@ -217,7 +241,7 @@ def confirm_same_repository(config: Config, db: Database, repo: Repo) -> None:
 
 
 def why_closed(config: Config, source: Discover, listed: ListedRepo) -> str | None:
-    """Return why a repository is private on its forge. None if it is not, or may not be."""
+    """Return why a repository is private on its forge. None if it is public or undecided."""
     if is_private(config, source, listed) and not is_unasked(config, source, listed):
         return why_private(listed)
     return None

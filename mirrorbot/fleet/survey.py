@@ -20,7 +20,7 @@ from mirrorbot.store import discovered, repos
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.repos import RepoRecord
 
-_TWIN = (
+_SAME_UPSTREAM_AS_PRIVATE = (
     "it is private, since the private [[repo]] {} has the same upstream; "
     "state private = true or private = false for it"
 )
@@ -47,46 +47,59 @@ class Fleet(Struct):
     records: dict[str, RepoRecord]  # a record may still have its old name
     visibilities: dict[str, Visibility] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
+    orphans: list[RepoRecord] = field(default_factory=list)  # they have left the config
     moving: set[str] = field(default_factory=set)  # the names, old and new, of due renames
     rename_error: str | None = None
     # Why a repository gets less than its settings suggest, and what to write to change that.
     remarks: dict[str, str] = field(default_factory=dict)
 
 
-def survey(written: Config, db: Database) -> Fleet:
-    """Return the fleet as it is once `reconcile` has run. `written` comes from `load_config`."""
+def survey(written: Config, db: Database, *, awake_only: bool = False) -> Fleet:
+    """Return the fleet as it is once `reconcile` has run. `written` comes from `load_config`.
+
+    `awake_only` leaves out the mirrors that rest, and is for `fleet/resting.py` alone.
+    """
     with transaction(db, writes=False):
-        return _Surveyor(written, db).run()
+        return _Surveyor(written, db, awake_only=awake_only).run()
 
 
 class _Surveyor:
-    def __init__(self, written: Config, db: Database) -> None:
+    """Makes one survey. An *orphan* is a stored repository that has left the config."""
+
+    def __init__(self, written: Config, db: Database, *, awake_only: bool) -> None:
         self._db = db
-        self._config = discovery.with_discovered(written, db)
-        self._stored = publication.all_visibilities(db)
+        self._config = discovery.with_discovered(written, db, awake_only=awake_only)
+        self._by_name = repos.awake(db) if awake_only else repos.by_name(db)
+        self._stored = publication.all_visibilities(db, awake_only=awake_only)
         self._former_names = repos.former_names(db)
         self._private_routes = [route for route in written.routes if route.include_private]
         self._config_is_current = cache(partial(is_as_on_disk, written))
-        self._private_upstreams: set[object] = set()
+        self._private_upstreams: set[object] = set()  # of the repositories surveyed so far
         # The name of a `[[repo]]` that the config makes private, by its upstream.
-        self._private_twins = {r.upstream.identity: r.name for r in written.repos if r.private}
+        self._private_twins = {
+            repo.upstream.identity: repo.name for repo in written.repos if repo.private
+        }
         self._holders: dict[str, set[int]] = {}  # the records that have, or have had, each name
 
     def run(self) -> Fleet:
-        config, by_name = self._config, repos.by_name(self._db)
+        """Survey the repositories of the config, and then the orphans."""
+        config = self._config
+        by_name = self._by_name
         records = renames.match(self._db, config.repos, by_name.values())
         fleet = Fleet(config, records, moving=renames.moving(config.repos, records, by_name))
-        for record in by_name.values() if config.layers.overrides else ():
-            for name in self._names(record.name, record):
-                self._holders.setdefault(name, set()).add(record.id)
+        if config.layers.overrides:  # nothing else asks who has had a name
+            self._holders = {name: {record.id} for name, record in by_name.items()}
+            for repo_id, names in self._former_names.items():
+                for name in names:
+                    self._holders.setdefault(name, set()).add(repo_id)
 
         # A wiki comes after its repository, whose privacy it inherits.
         settings = tuple(self._survey(fleet, repo) for repo in config.repos)
         fleet.config = replace(config, repos=without_shared_downstreams(settings, fleet.remarks))
 
         in_config = {record.id for record in records.values()}
-        orphans = [record for record in by_name.values() if record.id not in in_config]
-        fleet.changes += self._changes_of_orphans(orphans)
+        fleet.orphans = [record for record in by_name.values() if record.id not in in_config]
+        fleet.changes += self._changes_of_orphans(fleet.orphans)
         return fleet
 
     def _survey(self, fleet: Fleet, repo: Repo) -> Repo:
@@ -97,13 +110,7 @@ class _Surveyor:
 
         after = decide(before, self._claims(repo), self._config_is_current)
         if after.state == "private":  # otherwise its own readers stay those of that time
-            if awaits_private_false(after):
-                fleet.remarks[repo.name] = after.reason or ""
-            elif twin := self._private_twin(repo):
-                fleet.remarks[repo.name] = _TWIN.format(twin)
-            elif keys := self._keys_meant_for_another(repo, record):
-                fleet.remarks[repo.name] = _NAME_PASSED_ON.format(" and ".join(keys))
-                repo = _without(keys, repo, after)
+            repo = self._remark_on_private(fleet, repo, after)
             repo = publication.as_private(repo, after)
             self._private_upstreams.add(repo.upstream.identity)
             own = tuple(each.email.lower() for each in repo.to.for_repo(repo.name))
@@ -114,6 +121,24 @@ class _Surveyor:
         fleet.visibilities[repo.name] = after
         if after != before or not record or not repos.has_address_of(record, repo):
             fleet.changes.append(Change(record, repo, before, after))
+        return repo
+
+    def _remark_on_private(self, fleet: Fleet, repo: Repo, visibility: Visibility) -> Repo:
+        """Note why a private repository gets less than its settings suggest, if it does.
+
+        Returns its settings without those that were meant for another repository.
+        """
+        if awaits_private_false(visibility):
+            fleet.remarks[repo.name] = visibility.reason or ""
+            return repo
+        twin = self._private_twin(repo)
+        if twin:
+            fleet.remarks[repo.name] = _SAME_UPSTREAM_AS_PRIVATE.format(twin)
+            return repo
+        keys = self._keys_meant_for_another(repo, fleet.records.get(repo.name))
+        if keys:
+            fleet.remarks[repo.name] = _NAME_PASSED_ON.format(" and ".join(keys))
+            return _without(keys, repo, visibility)
         return repo
 
     def _names(self, name: str, record: RepoRecord | None) -> list[str]:
@@ -128,39 +153,55 @@ class _Surveyor:
 
     def _keys_meant_for_another(self, repo: Repo, record: RepoRecord | None) -> list[str]:
         """Return what overrides give a `[[repo]]` only for a name that was another's before."""
-        others = self._holders.get(repo.name, set()) - {record.id if record else 0}
-        if not others or isinstance(repo, DiscoveredRepo):
+        own_id = record.id if record else None
+        has_other_holder = any(holder != own_id for holder in self._holders.get(repo.name, ()))
+        if not has_other_holder or isinstance(repo, DiscoveredRepo):
             return []
-        return [
-            key
-            for key in ("to", "push_to")
+        by_name_alone = [
+            layer
             for layer, table in self._config.layers.matching(repo.name)
             if table.repos == (repo.name,) and not table.private
-            if key in layer.keys and f"private_{key}" not in layer.keys
         ]
+        keys: list[str] = []
+        for key in ("to", "push_to"):
+            for layer in by_name_alone:
+                if key in layer.keys and f"private_{key}" not in layer.keys:
+                    keys.append(key)
+        return keys
 
     def _claims(self, repo: Repo) -> Claims:
+        """Gather what the config and the forge say of a repository's privacy."""
         layers = self._config.layers
-        if twin := self._private_twin(repo):
-            statement = Statement(f"the [[repo]] {twin}, which had its upstream,", True, False)
-            return Claims(repo.name, True, private_by_config=True, statements=[statement])
+        twin = self._private_twin(repo)
+        if twin:
+            table = f"the [[repo]] {twin}, which had its upstream,"
+            statement = Statement(table, private=True, names_it=False)
+            return Claims(repo.name, is_listed=True, private_by_config=True, statements=[statement])
         if not isinstance(repo, DiscoveredRepo):
-            return Claims(repo.name, True, bool(repo.private), layers.statements(repo.name, None))
+            return Claims(
+                repo.name,
+                is_listed=True,
+                private_by_config=bool(repo.private),
+                statements=layers.statements(repo.name, None),
+            )
         closed = repo.closed_on_forge
-        if repo.wiki_of and repo.wiki_of.identity in self._private_upstreams:
-            closed = closed or "its repository is private"
-        statements = layers.statements(repo.name, repo.source)
-        return Claims(repo.name, False, repo.private_by_config, statements, closed, repo.undecided)
+        if not closed and repo.wiki_of and repo.wiki_of.identity in self._private_upstreams:
+            closed = "its repository is private"
+        return Claims(
+            repo.name,
+            private_by_config=repo.private_by_config,
+            statements=layers.statements(repo.name, repo.source),
+            closed_on_forge=closed,
+            undecided=repo.undecided,
+        )
 
     def _with_route_readers(self, visibility: Visibility, names: Sequence[str]) -> Visibility:
         """Add the routes' readers. Former names count, so that a rename loses no waiting mail."""
-        readers = {
-            address.email.lower()
-            for route in self._private_routes
-            for name in names
-            if route.covers_repo(name)
-            for address in route.to.for_repo(name)
-        }
+        readers = set()
+        for route in self._private_routes:
+            for name in names:
+                if route.covers_repo(name):
+                    readers |= {address.email.lower() for address in route.to.for_repo(name)}
         if not readers and not visibility.route_readers:
             return visibility
         return replace(visibility, route_readers=tuple(sorted(readers)))
@@ -178,7 +219,8 @@ class _Surveyor:
     def _changes_of_orphans(self, orphans: list[RepoRecord]) -> Iterator[Change]:
         """Yield the changes of those that have left the config. They may still have mail."""
         for record in orphans:
-            if not (before := self._stored.get(record.id)):
+            before = self._stored.get(record.id)
+            if not before:
                 continue
             after = before
             if before.state != "private":
@@ -188,11 +230,13 @@ class _Surveyor:
                 yield Change(record, None, before, after)
 
     def _orphan_claims(self, record: RepoRecord, before: Visibility) -> Claims:
+        """Gather what the overrides and the listings still say of an orphan's privacy."""
         layers = self._config.layers
         if layers.makes_private(record.name, None):
             statements = layers.override_statements(record.name)
             return Claims(record.name, private_by_config=True, statements=statements)
-        if record.origin and (claims := self._claims_by_listings(record, record.origin)):
+        claims = self._claims_by_listings(record, record.origin) if record.origin else None
+        if claims:
             return claims
         if before.state == "undecided":  # and no listing will ever decide it
             return Claims(record.name, closed_on_forge="it left the config while it was undecided")
@@ -200,10 +244,12 @@ class _Surveyor:
 
     def _claims_by_listings(self, record: RepoRecord, origin: str) -> Claims | None:
         """Return what the listings say of an orphan, or None if none of them is about it."""
-        config, (api, forge_id) = self._config, split_origin(origin)
+        config = self._config
+        api, forge_id = split_origin(origin)
         sources = [source for source in config.discover if source.api.clean == api]
         for source in sources:
-            if found := discovered.find(self._db, source.key, forge_id):
+            found = discovered.find(self._db, source.key, forge_id)
+            if found:
                 closed = strangers.why_closed(config, source, found.listed)
                 if origin.endswith(".wiki") and found.listed.wiki == "members":
                     closed = discovery.MEMBERS_ONLY_WIKI

@@ -122,11 +122,12 @@ def release_event(
     tag: str,
     *,
     actor: str,
+    full_name: str,
     title: str | None,
     text: str | None,
     url: str,
     identity: str | None,
-    happened: float | None,
+    time: str | None,
 ) -> TopicEvent:
     """Make the event of a release that is published. Its tag stands in for a missing title."""
     return TopicEvent(
@@ -134,21 +135,24 @@ def release_event(
         name=tag,
         action="published",
         actor=actor,
+        full_name=full_name,
         title=title or tag,
         description=text or "",
         url=url,
         identity=identity,
-        happened=happened,
+        happened=parse_time(time),
+        time=time,
     )
 
 
-def commit_comment_event(commit: str, *, actor: str, url: str = "") -> TopicEvent:
+def commit_comment_event(commit: str, *, actor: str, full_name: str, url: str = "") -> TopicEvent:
     """Begin the event of a comment on a commit. The caller adds the comment's own fields."""
     return TopicEvent(
         kind="commit",
         name=commit[:64],
         action="commented",
         actor=actor,
+        full_name=full_name,
         title="",
         description="",
         url=url,

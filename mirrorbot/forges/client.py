@@ -1,4 +1,4 @@
-"""The one client for all requests to a forge's API.
+"""Makes all requests to a forge's API.
 
 It makes conditional requests, obeys the host's limits, tries a passing error again, bounds each
 reply in size and time, and never leaves the configured host.
@@ -38,15 +38,16 @@ from mirrorbot.version import __version__
 
 T = TypeVar("T")
 
-LARGEST_REPLY = 50_000_000
+LARGEST_REPLY = 50_000_000  # bytes
 MOST_PAGES = 2000
-TIMEOUT = 60  # for one whole reply
+TIMEOUT = 60  # seconds for one whole reply
 _CONNECT_TIMEOUT = 10
 _TRIES = 3
 _MOST_REDIRECTS = 3
 _BETWEEN_TRIES = BackOff(first=0.25, longest=2)
-_LEFT_ALONE_FOR = 60  # after a timeout, or after a limit that names no time
+_LEFT_ALONE_FOR = 60  # seconds after a timeout, or after a limit that names no time
 _PASSING_ERRORS = (500, 502, 503, 504)
+# The parameters of a query that say from which time on it asks.
 _WINDOW_PARAMETERS = ("since", "after", "updated_after", "created")
 
 
@@ -90,6 +91,7 @@ class Client:
         if not self._token and api.credential:
             self._token = api.credential.password()
         self._proxy = proxy_for(api.credential, api.url)
+        # The key of the wait after a timeout. It holds for all tokens, but not for git requests.
         self._silence_key = f"the API at {hosts.host_key(api.url)}"
         self._loop = asyncio.Runner()
         self._session: aiohttp.ClientSession | None = None
@@ -150,12 +152,11 @@ class Client:
             return _reply(stored.body, response.next_url or stored.next_url, response)
         self._require_success(response)
         etag = response.headers.get("ETag", "")
-        is_usable = etag and etag.isascii() and etag.isprintable()
+        is_etag_usable = bool(etag) and etag.isascii() and etag.isprintable()
         # A full page stays the same when the list grows, and a 304 need not link to the new page.
-        if is_usable and not is_full_last_page(url, response):
-            replies.save(
-                self._db, key, StoredReply(str(url), etag, response.next_url, response.body)
-            )
+        if is_etag_usable and not is_full_last_page(url, response):
+            to_store = StoredReply(str(url), etag, response.next_url, response.body)
+            replies.save(self._db, key, to_store)
         return _reply(response.body, response.next_url, response)
 
     def pages(self, path: str) -> Iterator[Reply]:
@@ -178,6 +179,7 @@ class Client:
         return _reply(response.body, None, response)
 
     def _url(self, path: str) -> URL:
+        """Turn a path below the API, or a link from one of its answers, into the URL to ask."""
         if path.startswith("/"):
             return URL(f"{self._base}{path}", encoded=True)
         # Whatever host a link names, the request and its token go only to the configured one.
@@ -187,7 +189,7 @@ class Client:
         return self._base.join(link.relative())
 
     def _reply_key(self, url: URL) -> bytes:
-        """Return a key that stays when a request's window of time moves on."""
+        """Return the key of a request's stored reply. It stays as the window of time moves on."""
         query = [
             (name, value) for name, value in url.query.items() if name not in _WINDOW_PARAMETERS
         ]
@@ -195,6 +197,7 @@ class Client:
         return hashlib.sha256(ascii((login, url.path, query)).encode()).digest()[:16]
 
     def _require_success(self, response: Response) -> None:
+        """Raise the error that fits a response's status, unless that is 200."""
         if response.status == 200:
             return
         message = f"it answered {response.status} {response.reason}"
@@ -225,9 +228,7 @@ class Client:
         self, url: URL, headers: dict[str, str], body: bytes | None
     ) -> Response:
         """Make a request, and again after a passing error or a short wait."""
-        allowance = self.api.allowance_key(with_token=self.has_token)
-        if body is not None:  # GraphQL has an allowance of its own
-            allowance += " in GraphQL,"
+        allowance = self.api.allowance_key(with_token=self.has_token, in_graphql=body is not None)
         if self._token:
             headers = headers | {"Authorization": f"Bearer {self._token}"}
         tries = 0
@@ -246,9 +247,10 @@ class Client:
 
             pause = _BETWEEN_TRIES.wait_after(tries)
             is_last_try = tries == _TRIES or pause > self.seconds_left
-            if response and (is_last_try or response.status not in _PASSING_ERRORS):
-                return response
-            if is_last_try:
+            if response:
+                if is_last_try or response.status not in _PASSING_ERRORS:
+                    return response
+            elif is_last_try:
                 raise RemoteError("it hung up before it had answered")
             time.sleep(pause)
 
@@ -280,7 +282,9 @@ class Client:
             return hosts.note_wait(self._db, host, seconds, "has set a rate limit")
         if not is_rate_limit(response.status, response.headers, response.body):
             return None
-        seconds = left.resets - time.time() if left and not left.remaining else _LEFT_ALONE_FOR
+        seconds = _LEFT_ALONE_FOR
+        if left and left.remaining == 0:
+            seconds = left.resets - time.time()
         return hosts.note_wait(self._db, allowance, seconds, "has used up its rate limit")
 
     def _exchange(self, url: URL, headers: dict[str, str], body: bytes | None) -> Response | None:
@@ -296,22 +300,26 @@ class Client:
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
             return None
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise RemoteError(
-                with_certificate_advice(error, "ca_file in a [[credential]]")
-            ) from None
+            message = with_certificate_advice(error, "ca_file in a [[credential]]")
+            raise RemoteError(message) from None
+
+    def _new_session(self, url: URL) -> aiohttp.ClientSession:
+        """Open the session for all requests. That needs a running event loop."""
+        tls = tls_context(self.api.credential) if url.scheme == "https" else False
+        # Not `trust_env`, which would also read ~/.netrc.
+        return aiohttp.ClientSession(
+            headers={"User-Agent": f"mirrorbot/{__version__}", "Accept": "application/json"},
+            connector=aiohttp.TCPConnector(ssl=tls),
+            cookie_jar=aiohttp.DummyCookieJar(),  # a stranger's request must carry no session
+            proxy=self._proxy,
+        )
 
     async def _send(
         self, url: URL, headers: dict[str, str], body: bytes | None, seconds: float
     ) -> Response:
+        """Send one request, and read its whole answer within that many seconds."""
         if not self._session:
-            tls = tls_context(self.api.credential) if url.scheme == "https" else False
-            # Not `trust_env`, which would also read ~/.netrc.
-            self._session = aiohttp.ClientSession(
-                headers={"User-Agent": f"mirrorbot/{__version__}", "Accept": "application/json"},
-                connector=aiohttp.TCPConnector(ssl=tls),
-                cookie_jar=aiohttp.DummyCookieJar(),  # a stranger's request must carry no session
-                proxy=self._proxy,
-            )
+            self._session = self._new_session(url)
         async with self._session.request(
             "GET" if body is None else "POST",
             url,

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mirrorbot.errors import RefusedError
-from mirrorbot.forge_events import Activity
+from mirrorbot.forge_events import Activity, TopicEvent
 from mirrorbot.forges.client import Client
 from mirrorbot.forges.projects import Project
 from mirrorbot.model import RefUpdate
@@ -24,6 +24,8 @@ RUN_IS_EXPECTED_FOR = 6 * 3600
 
 # The words of routes' `events` that the feed of topics serves.
 TOPIC_WORDS = frozenset(("issues", "pull-requests", "comments"))
+# A further word among the wanted ones: a route has `labels`, so labellings are to be found too.
+LABELLINGS = "labellings"
 
 # Who can read one kind of a project's talk. "hidden": a stranger does not see the project at all.
 Access = Literal["anyone", "members", "hidden"]
@@ -42,7 +44,7 @@ class Question(Struct, frozen=True):
     """What a poll of one feed is to find out."""
 
     project: Project
-    wanted: frozenset[str]  # the words of routes' `events`
+    wanted: frozenset[str]  # the words of routes' `events`, and perhaps LABELLINGS
     cursor: Cursor | None  # None: it is the first poll
     unsent_issues: Sequence[int] = ()  # public mail about them waits, so they may yet be hidden
 
@@ -105,6 +107,12 @@ def start_times(
     """
     start = now if known else first
     return {word: known.get(word, start) for word in sorted(wanted)}
+
+
+def was_wanted(event: TopicEvent, starts: Mapping[str, float]) -> bool:
+    """Whether a route wanted an event when it happened. `starts` is from `start_times`."""
+    words = [event.routed_as, LABELLINGS] if event.is_labelling else [event.routed_as]
+    return all(word in starts and (event.happened or 0) >= starts[word] for word in words)
 
 
 def newest_by_repo(changes: Iterable[tuple[int | None, float | None]]) -> dict[int, float]:

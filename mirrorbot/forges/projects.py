@@ -22,16 +22,25 @@ class Api(Struct, frozen=True):
 
     @property
     def logs_in(self) -> bool:
-        return bool(self.token_in_url or (self.credential and self.credential.logs_in))
+        if self.token_in_url:
+            return True
+        return self.credential is not None and self.credential.logs_in
 
-    def allowance_key(self, *, with_token: bool) -> str:
-        """Return a name for the allowance that requests count against. Each token has its own."""
-        api = f"the API at {host_key(self.url)}"
-        if not with_token:
-            return f"{api}, without a token,"
-        is_in_table = self.credential and not self.token_in_url
-        holder = self.credential.url if self.credential and is_in_table else "an upstream's URL"
-        return f"{api}, with the token of {holder},"
+    def allowance_key(self, *, with_token: bool, in_graphql: bool = False) -> str:
+        """Name the allowance that requests count against. Each token has its own, as has GraphQL.
+
+        The store keeps waits under this name, and `status` and errors show it to the operator.
+        """
+        api = "the GraphQL API" if in_graphql else "the API"
+        login = f"with the token of {self._token_holder}" if with_token else "without a token"
+        return f"{api} at {host_key(self.url)} ({login})"
+
+    @property
+    def _token_holder(self) -> str:
+        """Where the token comes from, in words that do not give it away."""
+        if self.credential and not self.token_in_url:
+            return str(self.credential.url)
+        return "an upstream's URL"
 
 
 class Project(Struct, frozen=True):
@@ -55,7 +64,10 @@ def api_of(config: Config, source: Discover) -> Api:
 
 
 def project_of(config: Config, repo: Repo) -> Project | None:
-    """Return a repository as its forge's API knows it. None if unknown, or not to be polled."""
+    """Return a repository as its forge's API knows it.
+
+    Returns None if its forge or its path there is unknown, or if it is not to be polled.
+    """
     forge = forge_of(repo)
     if not forge or not repo.poll_forge:
         return None
@@ -63,7 +75,9 @@ def project_of(config: Config, repo: Repo) -> Project | None:
     if isinstance(repo, DiscoveredRepo):
         if repo.wiki_of or repo.by_manifest:
             return None
-        api, path, forge_id = api_address(forge, repo.api_url), repo.forge_path, repo.forge_id
+        api = api_address(forge, repo.api_url)
+        path = repo.forge_path
+        forge_id = repo.forge_id
     else:
         site = repo.api_url or _site_of_upstream(forge, repo.upstream)
         if not site:
@@ -94,11 +108,13 @@ def project_after_move(config: Config, repo: Repo, moved_to: str | None) -> Proj
 
 
 def _site_of_upstream(forge: ForgeName, upstream: GitUrl) -> GitUrl | None:
+    """Guess the address of a forge's website from an upstream, or return None."""
     if upstream.scheme in ("http", "https"):
-        origin = "/".join(upstream.clean.split("/")[:3])
+        origin = "/".join(upstream.clean.split("/")[:3])  # such as "https://host:8443"
         # GitLab's groups nest. On the others, all before "owner/name" belongs to the site.
         folders = () if forge == "gitlab" else upstream.parts[:-2]
         return parse_url("/".join([origin, *folders]))
+    # An SSH server on another port may be a different site than the host's web server.
     is_guessable = upstream.scheme == "ssh" and upstream.port == 22
     if is_guessable or upstream.host in FORGE_OF_HOST:
         host = f"[{upstream.host}]" if ":" in upstream.host else upstream.host
@@ -111,9 +127,10 @@ def _path_on(forge: ForgeName, site: GitUrl, repo: Repo) -> str:
     url = repo.upstream
     if repo.web_url:
         page = parse_url(fill_name(repo.web_url, repo.name))
-        url = page if page.is_under(site) else url
+        if page.is_under(site):
+            url = page
     if forge == "gitlab" and url.is_under(site):
         return "/".join(url.parts[len(site.parts) :])
     if forge == "gitlab" and url.scheme == "ssh":
         return "/".join(url.parts)
-    return "/".join(url.parts[-2:])
+    return "/".join(url.parts[-2:])  # "owner/name"

@@ -1,7 +1,9 @@
 """Compares two commits, and shows only what differs between them."""
 
 import re
-from collections.abc import Callable, Iterator
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, lru_cache, partial
 
 from msgspec import Struct
@@ -22,7 +24,7 @@ class Sketch(Struct, frozen=True):
 
     digest: bytes
     patch_digest: bytes | None  # None if it changes nothing
-    lines: frozenset[int]  # a sample of its changed lines
+    lines: Collection[int]  # a sample of its changed lines
     places: dict[str, Places]
 
 
@@ -42,7 +44,8 @@ class Comparer:
         return Sketch(
             digest=commit.digest,
             patch_digest=commit.patch_digest if commit.files else None,
-            lines=frozenset(sorted(commit.changed_lines)[:_LINES_SAMPLED]),
+            # A set would take over ten times the memory.
+            lines=array("I", sorted(commit.changed_lines)[:_LINES_SAMPLED]),
             places=commit.places,
         )
 
@@ -78,6 +81,7 @@ class Comparer:
         one, other = self._normalized(old), self._normalized(new)
         if not one or not other:
             return []
+        has_masked_message = any(self.objects.commit(each).leak for each in (old, new))
         old_parts, new_parts = one.parts, other.parts
         found = []
         for key, part in (old_parts | new_parts).items():
@@ -89,7 +93,8 @@ class Comparer:
                 if not lines:
                     continue
             pairs = [commit.pairs[key] for commit in (one, other) if key in commit.pairs]
-            if any(map(is_withheld, pairs)):
+            is_masked = not part.is_file and part.title == MESSAGE_TITLE and has_masked_message
+            if is_masked or any(map(is_withheld, pairs)):
                 lines = ["(not shown)"]
             found.append((part, lines))
         files = [(part, lines) for part, lines in found if part.is_file]
@@ -128,6 +133,7 @@ def _differing_lines(old: Part | None, new: Part | None) -> Iterator[str]:
     """
     before, after = _texts_to_compare(old, new)
     new_lines = after.split(b"\n")
+    headings = [number for number, line in enumerate(new_lines) if line.startswith(b"@@ ")]
     last_heading = None
     _, _, hunks = patch_without_context(before, after).partition(b"\n@@")
     for line in (b"@@" + hunks).split(b"\n"):
@@ -138,7 +144,7 @@ def _differing_lines(old: Part | None, new: Part | None) -> Iterator[str]:
                 yield decode(line)
             continue
         first = int(header["start"]) - 1
-        heading = _heading_at_or_above(new_lines, first)
+        heading = _heading_at_or_above(headings, first)
         if heading is None or heading == last_heading:
             continue
         last_heading = heading
@@ -158,9 +164,7 @@ def _texts_to_compare(old: Part | None, new: Part | None) -> tuple[bytes, bytes]
     return before, after
 
 
-def _heading_at_or_above(lines: list[bytes], position: int) -> int | None:
-    """Return the number of the nearest line that starts a hunk."""
-    for number in range(position, -1, -1):
-        if lines[number].startswith(b"@@ "):
-            return number
-    return None
+def _heading_at_or_above(headings: list[int], position: int) -> int | None:
+    """Return the last of `headings`, which are sorted line numbers, up to `position`."""
+    count = bisect_right(headings, position)
+    return headings[count - 1] if count else None

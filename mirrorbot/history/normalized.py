@@ -6,7 +6,7 @@ That is its author, its message, and its patch without line numbers and context.
 import hashlib
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from msgspec import Struct
@@ -139,7 +139,7 @@ def _changed_files(objects: Objects, commit: Commit) -> list[Pair] | None:
         return None
     if len(pairs) > MOST_FILES:
         return None
-    pairs, _ = find_renames(objects, pairs, "renames", before)
+    pairs, _ = find_renames(objects, pairs, "renames", before, commit.tree)
     return pairs
 
 
@@ -178,6 +178,6 @@ def _hunks(before: bytes, after: bytes, *, has_labels: bool) -> Iterator[tuple[b
         yield b"@@ %s\n%s" % (heading, body), position
 
 
-def likeness(one: frozenset[int], other: frozenset[int]) -> float:
+def likeness(one: Collection[int], other: Collection[int]) -> float:
     """Return the share of the larger set of changed lines that the other has too, from 0 to 1."""
-    return len(one & other) / max(len(one), len(other), 1)
+    return len(frozenset(one).intersection(other)) / max(len(one), len(other), 1)

@@ -167,7 +167,7 @@ class _Pairing:
     def _changed_lines(self, commits: Iterable[str]) -> dict[str, frozenset[int]]:
         """Return a sample of the changed lines of each commit that can be compared."""
         sketches = {commit: self._comparer.sketch(commit) for commit in commits}
-        return {commit: sketch.lines for commit, sketch in sketches.items() if sketch}
+        return {commit: frozenset(sketch.lines) for commit, sketch in sketches.items() if sketch}
 
     def _digest(self, commit: str) -> bytes | None:
         sketch = self._comparer.sketch(commit)

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 from mirrorbot.diff.content import MAX_LINES, count_lines, load
 from mirrorbot.diff.renames import find_renames
-from mirrorbot.diff.trees import TREE, Entry, Pair, absent, changed_pairs, find_entry
+from mirrorbot.diff.trees import TREE, Entry, Pair, absent, changed_pairs, parse_entry
 from mirrorbot.errors import TooManyPathsError
 from mirrorbot.history.normalized import MOST_FILES
 from mirrorbot.objects import Objects
@@ -30,6 +30,7 @@ class Survival:
         self._own_tree = objects.commit(tip).tree
         self._other_tree = objects.commit(other_tip).tree
         self._pieces = lru_cache(maxsize=8)(self._pieces_of)
+        self._folder = lru_cache(maxsize=32)(self._read_folder)
 
     def is_missing(self, commit: str) -> bool:
         """Say whether the other tip lacks some of a commit's change, and has none of it."""
@@ -76,8 +77,13 @@ class Survival:
         for name in path.split(b"/"):
             if not entry or entry.mode != TREE:
                 return absent(path)
-            entry = find_entry(self._objects, entry.id, name)
+            entry = self._folder(entry.id).get(name)
         return entry if entry and entry.mode != TREE else absent(path)
+
+    def _read_folder(self, tree: str) -> dict[bytes, Entry]:
+        """Return a tree's entries by name, so that a wide folder is not searched for each file."""
+        entries = (parse_entry(b"", raw) for raw in self._objects.tree_entries(tree))
+        return {entry.path: entry for entry in entries}
 
     def _other_entry(self, path: bytes) -> Entry:
         """Find the other tip's version of a file, which may have another name there."""
@@ -88,7 +94,7 @@ class Survival:
     def _renamed(self) -> dict[bytes, Entry]:
         """The files that the other tip has under another name, by their path in our own."""
         pairs = changed_pairs(self._objects, self._own_tree, self._other_tree)
-        pairs, _ = find_renames(self._objects, pairs, "renames", self._own_tree)
+        pairs, _ = find_renames(self._objects, pairs, "renames", self._own_tree, self._other_tree)
         return {pair.old.path: pair.new for pair in pairs if pair.old.path != pair.new.path}
 
     def _pieces_of(self, entry: Entry) -> Counter[bytes]:

@@ -3,14 +3,15 @@
 import shlex
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 from mirrorbot.config import Config, Repo
-from mirrorbot.model import TAGS, Batch, Mail
+from mirrorbot.model import TAGS, Batch, FoundSecret, Mail
 from mirrorbot.store import holds, outbox, pauses, repos
 from mirrorbot.store.database import Database, transaction
+from mirrorbot.util.leaks import mask_leaks
 from mirrorbot.util.locks import lock
 from mirrorbot.util.logs import printable
 from mirrorbot.util.text import count, timestamp
@@ -62,8 +63,9 @@ def render_alert(
     headers = {"X-Git-Repo": about.get("repo"), "X-Mirrorbot-Alert": kind}
     content = Content(about | variables)
     draft = Draft(f"{kind}.txt", f"[mirrorbot] {subject}", lambda _: content, headers)
-    max_size = (repo or config.defaults).max_mail_size
-    return Renderer(config, config.mail.admin, max_size).render(draft)
+    settings = repo or config.defaults
+    renderer = Renderer(config, config.mail.admin, settings.max_mail_size, html=settings.html)
+    return renderer.render(draft)
 
 
 def _failed_mail_alerts(config: Config, db: Database) -> Iterator[_DueAlert]:
@@ -113,6 +115,54 @@ def moved_tag_alerts(config: Config, repo: Repo, batch: Batch) -> list[Mail]:
         name=shlex.quote(repo.name),
     )
     return [mail]
+
+
+def secret_alerts(config: Config, repo: Repo, found: Collection[FoundSecret]) -> list[Mail]:
+    """Return an alert about the secrets that were kept out of a sync's mail, if there are any."""
+    if not config.mail.admin or not found:
+        return []
+    places = [_place_of(secret) for secret in islice(found, _MOST_LISTED)]
+    nouns = sorted({"tag" if secret.is_tag else "commit" for secret in found})
+    total = len({secret.id for secret in found})
+    if total == 1:
+        subject = f"a {nouns[0]} seems to hold a secret"
+    else:
+        subject = f"{total:,} {'s and '.join(nouns)}s seem to hold a secret"
+    return [_secret_alert(config, repo, subject, places, len(found))]
+
+
+def _place_of(secret: FoundSecret) -> str:
+    if secret.path is not None:
+        where = mask_leaks(printable(secret.path))  # even a file's name may be a token
+    elif secret.is_tag:
+        where = "the tag's message"
+    else:
+        where = "the message"
+    return f"{secret.id}: {secret.kind} in {where}"
+
+
+def secret_in_talk_alerts(config: Config, repo: Repo, places: list[str]) -> list[Mail]:
+    """Return an alert about the secrets that were masked in a forge's texts, if there are any."""
+    if not config.mail.admin or not places:
+        return []
+    subject = "a text on the forge seems to hold a secret"
+    return [_secret_alert(config, repo, subject, places[:_MOST_LISTED], len(places), in_git=False)]
+
+
+def _secret_alert(
+    config: Config, repo: Repo, subject: str, places: list[str], total: int, *, in_git: bool = True
+) -> Mail:
+    """Render an alert that lists `places`, which are the first of `total` secrets."""
+    return render_alert(
+        config,
+        "secret",
+        f"{repo.name}: {subject}",
+        repo,
+        places=places,
+        total=total,
+        in_git=in_git,
+        name=shlex.quote(repo.name),
+    )
 
 
 def _flood_alerts(config: Config, db: Database) -> Iterator[_DueAlert]:

@@ -13,8 +13,8 @@ from mirrorbot.mail.compose import compose
 from mirrorbot.mail.decisions import Recorder, Treatment
 from mirrorbot.mail.push_drafts import PushDrafts
 from mirrorbot.mail.renderer import Renderer
-from mirrorbot.model import Outgoing, Push, Refs, refs_after
-from mirrorbot.routing.rules import Audience
+from mirrorbot.model import FoundSecret, Outgoing, Push, Refs, refs_after
+from mirrorbot.routing.rules import Audience, wants_html
 from mirrorbot.routing.selection import Selector
 from mirrorbot.views.builder import ViewBuilder
 from mirrorbot.views.reviews import Reviews
@@ -37,6 +37,7 @@ class Announcer(Struct):
     minimal: bool = False  # these two as in Renderer
     short_variants: bool = True
     faults: list[str] = field(default_factory=list)
+    secrets: dict[FoundSecret, None] = field(default_factory=dict)  # kept out of the mail
     surroundings: tuple[Refs, str | None] | None = None  # all refs and HEAD, if readers know fewer
     recorder: Recorder | None = None  # a sync has one
     served: int = 0  # audiences that have got all their mail
@@ -63,12 +64,14 @@ class Announcer(Struct):
                     self.config,
                     audience.addresses,
                     self.repo.max_mail_size,
+                    html=wants_html(self.repo, audience.routes),
                     minimal=self.minimal,
                     short_variants=self.short_variants,
                 )
                 selections = list(selector.select(audience))
                 treatments = yield from compose(drafts, renderer, selections, head)
                 self.faults += renderer.faults
+                self.secrets.update(views.secrets)
                 self.served += 1
                 self._record(audience, selector, treatments)
 

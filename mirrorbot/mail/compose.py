@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Iterator
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mirrorbot.history.rebases import Rebase
@@ -10,7 +11,7 @@ from mirrorbot.mail.decisions import Treatment
 from mirrorbot.mail.digest_drafts import period_end
 from mirrorbot.mail.push_drafts import PushDrafts
 from mirrorbot.mail.renderer import Renderer
-from mirrorbot.model import DigestItem, Mail, Outgoing, Push
+from mirrorbot.model import DigestItem, FoundSecret, Mail, Outgoing, Push
 from mirrorbot.routing.selection import Selection
 from mirrorbot.util.globs import Matcher, matcher
 from mirrorbot.util.parallel import fork_map
@@ -18,6 +19,14 @@ from mirrorbot.views.builder import ViewBuilder
 
 _MAILS_IN_MEMORY = 600
 _MAILS_WORTH_A_PROCESS = 12
+
+
+class _Written(Struct, frozen=True):
+    """A mail, with all that the process which wrote it has noted."""
+
+    mail: Mail
+    faults: list[str]
+    secrets: dict[FoundSecret, None]
 
 
 def compose(
@@ -85,6 +94,7 @@ def _mails_of_push(
         if _is_one_commit(drafts.views, selection):
             yield renderer.render(drafts.combined(selection))
             return Treatment(selection, "combined")
+        drafts.reviews.find_backports(selection.push, rebase, selection.commits)
     yield from _thread(drafts, renderer, selection, rebase, capped=capped)
     return Treatment(selection, "summary" if capped else "own mail", repeats)
 
@@ -109,11 +119,8 @@ def _thread(
     now = time.time()
     summary_id = renderer.new_id()
 
-    def write(number: int) -> tuple[Mail, list[str]]:
-        """Render one mail, where the summary is number 0.
-
-        The faults are returned with it, since this may be another process.
-        """
+    def write(number: int) -> _Written:
+        """Render one mail, where the summary is number 0."""
         if number == 0:
             draft = drafts.summary(selection, rebase, capped=capped)
             mail = renderer.render(draft, date=now, message_id=summary_id)
@@ -121,15 +128,17 @@ def _thread(
             draft = drafts.commit(selection, rebase, number)
             # Mail readers sort a thread by its dates, which count whole seconds.
             mail = renderer.render(draft, parent=summary_id, date=now + number)
-        return mail, renderer.faults
+        return _Written(mail, renderer.faults, drafts.views.secrets)
 
     commit_mails = 0 if capped else len(selection.commits)
     numbers = range(1 + commit_mails)
     for start in range(0, len(numbers), _MAILS_IN_MEMORY):
         written = fork_map(write, numbers[start : start + _MAILS_IN_MEMORY], _MAILS_WORTH_A_PROCESS)
-        all_faults = [fault for _, faults in written for fault in faults]
+        all_faults = [fault for each in written for fault in each.faults]
         renderer.faults[:] = dict.fromkeys(all_faults)  # each once, in order
-        yield from (mail for mail, _ in written)
+        for each in written:
+            drafts.views.secrets.update(each.secrets)
+            yield each.mail
 
 
 def _is_one_commit(views: ViewBuilder, selection: Selection) -> bool:

@@ -1,10 +1,11 @@
 """Queues the digests whose period has ended, with the entries that the gate lets pass."""
 
 from mirrorbot import publication
-from mirrorbot.config import Config
+from mirrorbot.config import Config, Repo
 from mirrorbot.config.outlets import Outlet
 from mirrorbot.config.values import Address
 from mirrorbot.model import Mail
+from mirrorbot.routing.rules import rules_for, wants_html
 from mirrorbot.store import digests, outbox
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.digests import Entry
@@ -48,7 +49,7 @@ def _take_out_what_must_wait(config: Config, db: Database, mail_id: int) -> None
     if not passing or len(passing) == len(entries):
         return
     # A server may have taken it without saying so, and readers know a repeat by its Message-ID.
-    message_id, queued = outbox.identity(db, mail_id)
+    message_id, queued = outbox.message_id_and_time(db, mail_id)
     mail = _render(config, passing, queued, message_id)
     with transaction(db, durable=True):
         if digests.in_mail(db, mail_id) == entries:  # it was not delivered or closed meanwhile
@@ -71,9 +72,18 @@ def _render(
 
     items = [entry.item for entry in entries]
     address = items[0].recipients[0]  # all entries are for the same one
-    renderer = Renderer(config, [Address(address)], config.defaults.max_mail_size)
-    pages = _page_for(config, {item.repo for item in items})
+    names = {item.repo for item in items}
+    html = any(_wants_html(config, repo, address) for repo in config.repos if repo.name in names)
+    renderer = Renderer(config, [Address(address)], config.defaults.max_mail_size, html=html)
+    pages = _page_for(config, names)
     return renderer.render(digest_draft(items, date, pages), date=date, message_id=message_id)
+
+
+def _wants_html(config: Config, repo: Repo, address: str) -> bool:
+    """Whether a route that puts the repository into this address's digest asks for HTML."""
+    routes = [rule.route for rule in rules_for(config, repo) if not rule.excluded]
+    its_routes = [route for route in routes if Address(address) in route.to]
+    return wants_html(repo, [route for route in its_routes if route.style == "digest"])
 
 
 def _page_for(config: Config, names: set[str]) -> str | None:

@@ -41,10 +41,7 @@ def _quoted(name: str) -> str:
 
 def _date(person: Person) -> str:
     """Format a person's time for a Date header, or as git's raw date if no calendar has it."""
-    hours, minutes = divmod(abs(person.zone), 100)
-    offset = timedelta(hours=hours, minutes=minutes)
-    if person.zone < 0:
-        offset = -offset
+    offset = timedelta(seconds=person.utc_offset)
     try:
         return format_datetime(datetime.fromtimestamp(person.time, timezone(offset)))
     except (OverflowError, ValueError, OSError):

@@ -28,7 +28,7 @@ from mirrorbot.views.builder import ViewBuilder
 from mirrorbot.views.notices import Notice
 from mirrorbot.views.reviews import Reviews
 from mirrorbot.views.size_budget import SizeBudget
-from mirrorbot.views.values import subject_of
+from mirrorbot.views.values import more_rows, subject_of, with_author
 
 _MOST_DIGEST_ROWS = 100
 _DIFFSTAT_ROOM = 20_000  # kept free of rows, in a summary that has too many
@@ -54,7 +54,7 @@ class PushDrafts(Struct, frozen=True):
             about_push.append(notices.capped(len(selection.commits), reason, page))
 
         def content(budget: SizeBudget) -> Content:
-            variables = {"capped": capped, "off_branch": bool(off_branch)}
+            variables = {"capped": capped, "off_branch": bool(off_branch), "page": page}
             return self._summary_content(selection, rebase, about_push, variables, budget)
 
         subject = summary_subject(self.views, push)
@@ -64,7 +64,7 @@ class PushDrafts(Struct, frozen=True):
         revisions = f"{old}...{new}" if old and new else (new or old)
         where = where_to_see(page, f"log --stat {revisions}")
         draft = self._draft("summary", subject, content, where, push)
-        return replace(draft, with_patches=selection.style != "stat")
+        return _in_style(draft, selection)
 
     def _summary_content(
         self,
@@ -89,10 +89,11 @@ class PushDrafts(Struct, frozen=True):
                 same_skipped = len(rebase.same.keys() - selection.commits)
             about_rebase.append(self.reviews.about_rebase(rebase, total, same_skipped > 0, budget))
         rows = self.views.rows(push, budget, spare=_DIFFSTAT_ROOM if diff else 0)
-        variables = push_variables(self.views, push) | more_variables
+        variables = self._push_variables(push) | more_variables
         variables |= {
             "tag": tag,
             "rows": rows,
+            "new_commits": total,
             "labels": {label for label, _ in push.rows},
             "partial": selection.partial,
             "knows_tags": selection.knows_tags,
@@ -156,7 +157,7 @@ class PushDrafts(Struct, frozen=True):
         def content(budget: SizeBudget) -> Content:
             about_review = self.reviews.about_commit(facts, commit.id, budget)
             view, found = self.views.commit(commit, budget, with_patch=not is_patch_style)
-            variables = push_variables(self.views, push) | more_variables | asdict(facts)
+            variables = self._push_variables(push) | more_variables | asdict(facts)
             variables["commit"] = view
             patch = view.patch
             if is_patch_style:
@@ -179,19 +180,25 @@ class PushDrafts(Struct, frozen=True):
                 outline=outline,
             )
 
-        page = f"{self.repo_page}/-/commit/{commit.id}" if self.repo_page else None
-        where = where_to_see(page, f"show {commit.id}")
+        where = where_to_see(self._page_of_commit(commit.id), f"show {commit.id}")
         draft = self._draft(kind, subject, content, where, push, commit)
         repeats = {
             "X-Mirrorbot-Same-As": facts.same_as,
             "X-Mirrorbot-Differs-From": facts.differs_from,
         }
-        return replace(
-            draft,
-            template="patch.txt" if is_patch_style else draft.template,
-            headers={**draft.headers, **repeats},
-            with_patches=selection.style != "stat",
-        )
+        template = "patch.txt" if is_patch_style else draft.template
+        draft = replace(draft, template=template, headers={**draft.headers, **repeats})
+        return _in_style(draft, selection)
+
+    def _push_variables(self, push: Push) -> dict[str, object]:
+        return push_variables(self.views, push) | {"commit_url": self._commit_url}
+
+    def _commit_url(self, commit_id: str) -> str | None:
+        """Return the address of a commit at its forge, or else on our pages."""
+        return self.views.links.commit(commit_id) or self._page_of_commit(commit_id)
+
+    def _page_of_commit(self, commit_id: str) -> str | None:
+        return f"{self.repo_page}/-/commit/{commit_id}" if self.repo_page else None
 
     def overview(self, pushes: Sequence[Push]) -> Draft:
         """Draft the one mail for the pushes that are too many to get mail of their own."""
@@ -232,15 +239,21 @@ class PushDrafts(Struct, frozen=True):
         """Tell a push as a digest lists it: a headline, and its new and dropped commits."""
         rows = [(label, commit) for label, commit in push.rows if label in ("new", "discard")]
         lines = [headline_with_pusher(self.views, push)]
-        lines += [str(self.views.row(label, commit)) for label, commit in rows[:_MOST_DIGEST_ROWS]]
+        for label, commit in rows[:_MOST_DIGEST_ROWS]:
+            lines.append(with_author(self.views.row(label, commit), self._author_of(commit)))
         if len(rows) > _MOST_DIGEST_ROWS:
-            more = f"{'':8} and {len(rows) - _MOST_DIGEST_ROWS:,} more"
+            more = more_rows(len(rows) - _MOST_DIGEST_ROWS)
             page = page_of_pushes(self.repo_page, [push])
             lines.append(f"{more}: {page}" if page else more)
         link = compare_url(self.views, push)
         if link:
             lines.append(f"  {link}")
         return tuple(lines)
+
+    def _author_of(self, commit: str) -> str:
+        """Return the name of a commit's author, or "" if the commit is no longer there."""
+        objects = self.views.objects
+        return objects.commit(commit).author.name if objects.type_of(commit) == "commit" else ""
 
     def _draft(
         self,
@@ -270,6 +283,11 @@ class PushDrafts(Struct, frozen=True):
             names=sender_names(repo, pusher, commit),
             shows=shown_object,
         )
+
+
+def _in_style(draft: Draft, selection: Selection) -> Draft:
+    style = selection.style
+    return replace(draft, with_patches=style != "stat", is_for_git_am=style == "patch")
 
 
 def _overview_subject(pushes: Sequence[Push]) -> str:

@@ -7,8 +7,10 @@ few headers that we need are written here. Lines end in LF until a transport sen
 import base64
 import binascii
 import re
+import secrets
 import time
 from collections.abc import Container, Iterable, Mapping
+from functools import lru_cache
 
 from mirrorbot.config.values import Address
 from mirrorbot.util.text import one_line
@@ -19,6 +21,10 @@ _WORD_BYTES = 39  # an encoded word of this much fits in 76 columns after "Reply
 _NAME_WORD_BYTES = 45  # the most that one encoded word may hold
 _ENCODING = b"Content-Transfer-Encoding: "
 _QUOTED_PRINTABLE = b"quoted-printable"
+_BASE64 = b"base64"
+_PLAIN_TYPE = b"Content-Type: text/plain; charset=utf-8\n"
+_HTML_TYPE = b"Content-Type: text/html; charset=utf-8\n"
+_ALTERNATIVE_TYPE = b"Content-Type: multipart/alternative;\n boundary="
 
 HeaderValue = str | tuple[Address, ...] | None
 
@@ -28,8 +34,41 @@ def build(headers: Mapping[str, HeaderValue], body: str) -> bytes:
     lines = [
         f"{name}: {_header_text(value)}\n" for name, value in headers.items() if value is not None
     ]
-    lines += ["MIME-Version: 1.0\n", "Content-Type: text/plain; charset=utf-8\n"]
-    return "".join(lines).encode("ascii") + _encoded_body(body)
+    lines.append("MIME-Version: 1.0\n")
+    return "".join(lines).encode("ascii") + _PLAIN_TYPE + _encoded_body(body)
+
+
+def with_html(data: bytes, html: str) -> bytes:
+    """Add an HTML alternative to a plain-text message, whose body stays as it is."""
+    headers, (text_part,) = _split(data)
+    parts = [text_part, _HTML_TYPE + _seven_bit_body(html)]
+    return headers + _alternatives(parts, boundary=secrets.token_hex(12).encode())
+
+
+def _alternatives(parts: list[bytes], boundary: bytes) -> bytes:
+    """Return the end of a message that has these parts, from its Content-Type on."""
+    body = b"".join([b"--%s\n%s\n" % (boundary, part) for part in parts])
+    encoding = b"7bit" if body.isascii() else b"8bit"
+    head = b"%s%s\n%s%s\n" % (_ALTERNATIVE_TYPE, boundary, _ENCODING, encoding)
+    return b"%s\n%s--%s--\n" % (head, body, boundary)
+
+
+def _split(data: bytes) -> tuple[bytes, list[bytes]]:
+    """Split one of our messages into the headers before its Content-Type, and its parts.
+
+    Each part starts with its own Content-Type. A plain-text message has one.
+    """
+    start = data.index(b"\nContent-Type: ") + 1
+    headers, rest = data[:start], data[start:]
+    if not rest.startswith(_ALTERNATIVE_TYPE):
+        return headers, [rest]
+    _, *parts, _ = rest.split(b"\n--" + _boundary(data))
+    return headers, [part.removeprefix(b"\n") for part in parts]
+
+
+def _boundary(data: bytes) -> bytes:
+    _, _, rest = data.partition(b"\n" + _ALTERNATIVE_TYPE)
+    return rest[: rest.index(b"\n")]
 
 
 def _encoded_body(body: str) -> bytes:
@@ -45,6 +84,14 @@ def _encoded_body(body: str) -> bytes:
     return b"%s%s\n\n%s" % (_ENCODING, encoding, raw)
 
 
+def _seven_bit_body(body: str) -> bytes:
+    """Encode a body as `_encoded_body` does, but in the shorter form that any server takes."""
+    raw = body.encode()
+    forms = [(_QUOTED_PRINTABLE, _quoted_printable(raw)), (_BASE64, base64.encodebytes(raw))]
+    encoding, encoded = min(forms, key=lambda form: len(form[1]))
+    return b"%s%s\n\n%s" % (_ENCODING, encoding, encoded)
+
+
 def size_as_sent(data: bytes) -> int:
     """Return the size of a message once its lines end in CRLF."""
     return len(data) + data.count(b"\n")
@@ -54,21 +101,38 @@ def to_seven_bit(data: bytes) -> bytes:
     """Encode a message for a server without 8BITMIME. One input always gives the same bytes."""
     if data.isascii():
         return data
-    head, _, body = data.partition(b"\n\n")
+    headers, parts = _split(data)
+    parts = [_seven_bit_part(part) for part in parts]
+    if len(parts) == 1:
+        return headers + parts[0]
+    return headers + _alternatives(parts, _boundary(data))
+
+
+def _seven_bit_part(part: bytes) -> bytes:
+    if part.isascii():
+        return part
+    head, _, body = part.partition(b"\n\n")
     return head.removesuffix(b"8bit") + _QUOTED_PRINTABLE + b"\n\n" + _quoted_printable(body)
 
 
-def body_of(data: bytes) -> str:
-    """Return the decoded body of a message that `build` has made."""
-    head, _, body = data.partition(b"\n\n")
-    if head.endswith(_QUOTED_PRINTABLE):
-        body = binascii.a2b_qp(body)
-    return body.decode()
+def bodies_of(data: bytes) -> list[str]:
+    """Return the decoded text of one of our messages, and then its HTML if it has any."""
+    bodies = []
+    _, parts = _split(data)
+    for part in parts:
+        head, _, body = part.partition(b"\n\n")
+        if head.endswith(_QUOTED_PRINTABLE):
+            body = binascii.a2b_qp(body)
+        elif head.endswith(_BASE64):
+            body = base64.decodebytes(body)
+        bodies.append(body.decode())
+    return bodies
 
 
 def with_body(data: bytes, body: str) -> bytes:
-    """Return a message with the same headers and another body."""
-    return data[: data.index(b"\n" + _ENCODING) + 1] + _encoded_body(body)
+    """Return a plain-text message with the same headers and another body."""
+    headers, _ = _split(data)
+    return headers + _PLAIN_TYPE + _encoded_body(body)
 
 
 def with_header(data: bytes, name: str, value: str) -> bytes:
@@ -102,12 +166,17 @@ def _quoted_printable(raw: bytes) -> bytes:
     return b"\n".join([binascii.b2a_qp(line, istext=False) for line in raw.split(b"\n")])
 
 
+@lru_cache(maxsize=128)  # the mails of one push share most of their headers
+def _plain_or_encoded(value: str) -> str:
+    text = one_line(value).strip(" \t")
+    return text if _is_plain(text) else _encoded_words(text, _WORD_BYTES)
+
+
 def _header_text(value: str | tuple[Address, ...]) -> str:
     """Write a text, or a list of addresses, in the ASCII that a header may hold."""
     if not isinstance(value, str):
         return ",\n ".join(map(_mailbox, value)) or "undisclosed-recipients:;"
-    text = one_line(value).strip(" \t")
-    return text if _is_plain(text) else _encoded_words(text, _WORD_BYTES)
+    return _plain_or_encoded(value)
 
 
 def _is_plain(text: str) -> bool:

@@ -17,7 +17,7 @@ from mirrorbot.remote.waits import obeying, tells_of_wanted_login
 from mirrorbot.util.text import encode
 
 # libgit2 indexes on one core, and completes a thin pack in time that grows with the square.
-MANY_OBJECTS = 5000
+MANY_OBJECTS = 500
 # libgit2's directions of a connection.
 _FETCH = 0
 _PUSH = 1

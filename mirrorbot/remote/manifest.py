@@ -30,6 +30,7 @@ from mirrorbot.version import __version__
 
 LARGEST = 100_000_000  # bytes, packed or not
 MOST_ENTRIES = 200_000
+_MOST_SYMLINKS = 100  # of one entry
 _SILENCE_TIMEOUT = 60
 _DEADLINE = 600
 _GZIP_START = b"\x1f\x8b"
@@ -45,6 +46,7 @@ class _Entry(Struct, gc=False):
     description: str | None = None
     forkgroup: str | None = None
     reference: str | None = None
+    symlinks: object = None  # a list of paths; anything else is ignored
 
 
 def list_repos(
@@ -145,8 +147,9 @@ def parse(data: bytes, site: GitUrl) -> OwnerListing:
     if len(entries) > MOST_ENTRIES:
         raise ValueError(f"it has over {MOST_ENTRIES:,} repositories")
     listing = OwnerListing()
+    real_paths = {key.removeprefix("/").removesuffix(".git") for key in entries}
     for key, entry in entries.items():
-        listed = _listed(key.removeprefix("/"), entry, site)
+        listed = _listed(key.removeprefix("/"), entry, site, _symlinks(entry, real_paths))
         listing.repos.append(listed)
         listing.states[listed.id] = _ref_state(entry)
     if entries and all(listed.unusable for listed in listing.repos):
@@ -168,9 +171,23 @@ def _clone_url(site: GitUrl, path: str) -> str:
     return start + path
 
 
-def _listed(path: str, entry: _Entry, site: GitUrl) -> ListedRepo:
+def _is_odd(path: str) -> bool:
+    return bool(_ODD_PATH.search(path)) or not path.isprintable() or len(path) > 1000
+
+
+def _symlinks(entry: _Entry, real_paths: set[str]) -> tuple[str, ...]:
+    """Return an entry's other paths, except for odd ones and those of other entries."""
+    if not isinstance(entry.symlinks, list):
+        return ()
+    given = [each for each in entry.symlinks[:_MOST_SYMLINKS] if isinstance(each, str)]
+    paths = [each.removeprefix("/") for each in given]
+    plain = {path.removesuffix(".git") for path in paths if not _is_odd(path)}
+    return tuple(sorted(plain - real_paths))
+
+
+def _listed(path: str, entry: _Entry, site: GitUrl, symlinks: tuple[str, ...]) -> ListedRepo:
     """Describe an entry as a forge would. A manifest has no ids, so one is made from the path."""
-    is_odd = _ODD_PATH.search(path) or not path.isprintable() or len(path) > 1000
+    is_odd = _is_odd(path)
     family = entry.forkgroup or entry.reference
     return ListedRepo(
         id=int.from_bytes(hashlib.sha256(path.encode()).digest()[:8]) >> 1,  # SQLite has 63 bits
@@ -185,4 +202,5 @@ def _listed(path: str, entry: _Entry, site: GitUrl) -> ListedRepo:
         description=entry.description and entry.description[:1000],
         family=family and family[:200],
         unusable="its path is not a plain one under the site" if is_odd else None,
+        symlinks=symlinks,
     )

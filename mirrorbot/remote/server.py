@@ -51,7 +51,7 @@ class Server(Struct, frozen=True, dict=True):
         return Prober(url or self.url, self.credentials, self.waits)
 
     def check_for_limit(self, said: str, *, for_push: bool) -> None:
-        """If a transport has failed at a limit, note the wait and raise RateLimitedError.
+        """Note the wait and raise RateLimitedError, if a transport has failed at a limit.
 
         `said` is the transport's error. None of them shows `Retry-After`, so the server is asked.
         """

@@ -9,7 +9,7 @@ from mirrorbot.config.credentials import Credential, credential_for
 from mirrorbot.errors import RateLimitedError
 from mirrorbot.remote.http import add_login, opener
 from mirrorbot.remote.probes import FETCHING, GIT_HEADERS, TIMEOUT, ObeyingWaits
-from mirrorbot.remote.waits import Waits, asks_for_login
+from mirrorbot.remote.waits import NoWaits, Waits, asks_for_login
 from mirrorbot.util.text import decode
 from mirrorbot.util.urls import GitUrl
 
@@ -77,9 +77,12 @@ def _denies_access(url: GitUrl, refusal: HTTPError) -> bool:
 
 
 def is_not_found(url: str) -> bool:
-    """Whether a server answers a stranger's request for this page with 404."""
+    """Whether a server answers a stranger's request for this page with 404.
+
+    Raises RateLimitedError if it asks for a wait, since that is no answer.
+    """
     try:
-        opener(None).open(url, timeout=TIMEOUT).close()
+        opener(None, ObeyingWaits(NoWaits())).open(url, timeout=TIMEOUT).close()
     except HTTPError as refusal:
         with refusal:
             return refusal.code == 404

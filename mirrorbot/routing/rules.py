@@ -118,6 +118,11 @@ def audiences(rules: Iterable[Rule]) -> list[Audience]:
     return [Audience(tuple(addresses), routes) for routes, addresses in by_routes.items()]
 
 
+def wants_html(repo: Repo, routes: Iterable[Route]) -> bool:
+    """Whether any of an address's routes asks for HTML. One that does not say follows the repo."""
+    return any(repo.html if route.html is None else route.html for route in routes)
+
+
 def refusal(route: Route, event: str, ref: str) -> str | None:
     """Say why the route does not take this kind of event on this ref, or return None if it does."""
     if not route.takes(event):

@@ -23,6 +23,14 @@ class RunState(Struct, frozen=True):
     failing: bool = False
 
 
+class PullRequestState(Struct, frozen=True):
+    """What earlier events have told of a pull request. What is not known is empty."""
+
+    step: str = ""  # the last one, with its head
+    branch: str = ""  # the one to be merged into
+    head: str | None = None  # its last commit, as of its opening or its last update
+
+
 class Waiting(Struct, frozen=True):
     """A stored event that has not been mailed yet."""
 
@@ -170,18 +178,17 @@ def start_thread(db: Database, repo_id: int, topic: str, mail: Mail) -> None:
     db.executemany("INSERT OR REPLACE INTO thread_root VALUES (?, ?, ?, ?)", rows)
 
 
-def pull_request(db: Database, repo_id: int, number: int) -> tuple[str, str]:
-    """Return a pull request's last step and the branch that it is for. Unknown ones are empty."""
-    query = "SELECT step, branch FROM pull_request WHERE repo_id = ? AND number = ?"
+def pull_request(db: Database, repo_id: int, number: int) -> PullRequestState:
+    query = "SELECT step, branch, head FROM pull_request WHERE repo_id = ? AND number = ?"
     row = db.row(query, [repo_id, number])
     if not row:
-        return "", ""
-    return row["step"], row["branch"] or ""
+        return PullRequestState()
+    return PullRequestState(row["step"], row["branch"] or "", row["head"])
 
 
-def note_pull_request(db: Database, repo_id: int, number: int, step: str, branch: str) -> None:
-    query = "INSERT OR REPLACE INTO pull_request VALUES (?, ?, ?, ?)"
-    db.execute(query, [repo_id, number, step, branch])
+def note_pull_request(db: Database, repo_id: int, number: int, state: PullRequestState) -> None:
+    query = "INSERT OR REPLACE INTO pull_request VALUES (?, ?, ?, ?, ?)"
+    db.execute(query, [repo_id, number, *astuple(state)])
 
 
 def run_state(db: Database, repo_id: int, topic: str) -> RunState:

@@ -9,7 +9,7 @@ from mirrorbot.config.after_sync import AfterSync
 from mirrorbot.model import About
 from mirrorbot.store import pauses
 from mirrorbot.store.database import Database, transaction
-from mirrorbot.store.outbox import BACK_OFF, SQL_FIRST_FAILURE, due_range
+from mirrorbot.store.deliveries import BACK_OFF, SQL_FIRST_FAILURE, due_range
 from mirrorbot.util.logs import printable
 
 _ORPHANS_KEPT_FOR = 5 * 86400
@@ -112,6 +112,7 @@ def due(db: Database, hook: str, due_by: float) -> list[int]:
 
 
 def find(db: Database, event_id: int) -> Waiting | None:
+    """Return an event with its repository's present name, or None if it is gone."""
     row = db.row(
         "SELECT name, event, repo_id, period FROM after_sync JOIN repo ON repo.id = repo_id"
         " WHERE after_sync.id = ?",
@@ -128,7 +129,8 @@ def remove(db: Database, event_id: int) -> None:
 
 def note_failure(db: Database, event_id: int, error: str, now: float, expired: float) -> None:
     """Note a failed try. The event has failed for good if it began to fail before `expired`."""
-    failures = (db.value("SELECT attempts FROM after_sync WHERE id = ?", [event_id]) or 0) + 1
+    earlier_failures = db.value("SELECT attempts FROM after_sync WHERE id = ?", [event_id]) or 0
+    failures = earlier_failures + 1
     db.execute(
         "UPDATE after_sync SET error = :error, attempts = :failures, next_try = :next_try,"
         f" failed = coalesce(first_failure < :expired, 0), {SQL_FIRST_FAILURE} WHERE id = :id",

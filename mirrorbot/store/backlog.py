@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from mirrorbot.store import pauses
 from mirrorbot.store.database import Database
-from mirrorbot.store.outbox import SQL_NOT_PAUSED, State
+from mirrorbot.store.deliveries import SQL_NOT_PAUSED, State
 
 _MOST_CAUSES = 10
 

@@ -26,6 +26,7 @@ class Database:
         self.path = path
         self.is_read_only = False
         self.is_in_memory = in_memory
+        self._is_durable: bool | None = None  # None: it has not been set
         file = ":memory:" if in_memory else path
         self._sqlite = self._guarded(
             lambda: sqlite3.connect(file, timeout=120, isolation_level=None)
@@ -62,6 +63,12 @@ class Database:
     def in_transaction(self) -> bool:
         return self._sqlite.in_transaction
 
+    def set_durability(self, durable: bool) -> None:
+        """Set whether the commits from now on are flushed to the disk."""
+        if durable != self._is_durable:
+            self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._is_durable = durable
+
     def close(self) -> None:
         self._sqlite.close()
 
@@ -92,7 +99,8 @@ def connect(data_dir: Path, *, read_only: bool = False) -> Database:
             with lock(data_dir, "schema"):
                 db.script("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
                 _migrate(db)
-        db.script("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+        db.script("PRAGMA foreign_keys = ON")
+        db.set_durability(False)
         db.execute(f"PRAGMA query_only = {read_only}")
         db.is_read_only = read_only
     except BaseException:
@@ -124,7 +132,7 @@ def transaction(db: Database, *, durable: bool = False, writes: bool = True) -> 
     if db.in_transaction:
         yield
         return
-    db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+    db.set_durability(durable)
     db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
     try:
         yield

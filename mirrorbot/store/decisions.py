@@ -11,13 +11,19 @@ from msgspec import Struct, json
 
 from mirrorbot.store.database import Database, transaction
 
-KEPT_FOR = 90 * 86400
+KEPT_FOR = 90 * 86400  # seconds
 _DIGITS = 16  # how many digits of a listed commit's id are stored
 _ID_BYTES = 20
 
-# What a decision applies to. "new" and "add": the commits with that label in the push log.
-# "tag": the pushed tag itself. "all": the whole push. "listed": those in `Decision.commits`.
-Covers = Literal["new", "add", "tag", "all", "listed"]
+# What a decision applies to.
+Covers = Literal[
+    "new",  # the commits with that label in the push log
+    "add",  # likewise
+    "unlabelled",  # those with neither label, which are new only to one who follows few branches
+    "tag",  # the pushed tag itself
+    "all",  # the whole push
+    "listed",  # the commits in `Decision.commits`
+]
 Form = Literal[
     "own mail",
     "combined",  # a clean merge, which the mail of the commit below it names
@@ -25,8 +31,8 @@ Form = Literal[
     "overview",  # capped: one mail told of many pushes
     "minimal",  # the push could not be described or routed
     "digest",
-    "known",
-    "filtered",
+    "known",  # the readers had the commit from another ref
+    "filtered",  # a setting kept it from them
     "unrecorded",  # the exceptions were too many to list
 ]
 
@@ -58,7 +64,10 @@ class Decision(Struct):
 
 
 class Arrival(Struct, frozen=True):
-    """Commits that came without a row in the push log: `tips` reach them, and `bases` do not."""
+    """Stands for commits that came without a row in the push log.
+
+    They are those that `tips` reach and `bases` do not.
+    """
 
     cause: Literal["first sync", "refs", "push"]
     time: float
@@ -68,6 +77,7 @@ class Arrival(Struct, frozen=True):
 
 
 def add(db: Database, repo_id: int, decisions: Iterable[Decision], time: float) -> None:
+    """Store the decisions of a sync that ran at that time."""
     rows = []
     for each in decisions:
         listed = " ".join(commit[:_DIGITS] for commit in each.commits)
@@ -82,9 +92,16 @@ def pushes_listing(db: Database, repo_id: int, commit: str) -> set[int]:
     return {number for (number,) in db.execute(query, [repo_id, commit[:_DIGITS]])}
 
 
-def verdicts(
-    db: Database, repo_id: int, push: int, label: Covers | None, commit: str
-) -> list[Verdict]:
+def pushes_with_unlisted_commits(db: Database, repo_id: int) -> set[int]:
+    """Return the numbers of the pushes whose unlabelled commits were too many to list."""
+    query = "SELECT first_push, last_push FROM decision WHERE repo_id = ? AND covers = 'unlabelled'"
+    numbers: set[int] = set()
+    for first, last in db.execute(query, [repo_id]):
+        numbers.update(range(first, last + 1))
+    return numbers
+
+
+def verdicts(db: Database, repo_id: int, push: int, label: Covers, commit: str) -> list[Verdict]:
     """Return each audience's verdict on a commit that has this label in a push.
 
     A decision that lists the commit overrules the general one for the same recipients.
@@ -96,11 +113,11 @@ def verdicts(
         {"repo": repo_id, "push": push, "label": label, "commit": commit[:_DIGITS]},
     )
     found = [(covers, json.decode(verdict, type=Verdict)) for covers, verdict in rows]
-    excepted = {verdict.recipients for covers, verdict in found if covers == "listed"}
+    with_exception = {verdict.recipients for covers, verdict in found if covers == "listed"}
     return [
         verdict
         for covers, verdict in found
-        if covers == "listed" or verdict.recipients not in excepted
+        if covers == "listed" or verdict.recipients not in with_exception
     ]
 
 
@@ -122,6 +139,7 @@ def arrivals(db: Database, repo_id: int) -> list[Arrival]:
 
 
 def _packed(ids: Iterable[str]) -> bytes:
+    """Join object ids into 20 bytes each."""
     return bytes.fromhex("".join(ids))
 
 
@@ -140,7 +158,10 @@ def erase(
 
     def without_purged(packed: bytes) -> bytes:
         ids = _unpacked(packed)
-        return _packed((ids - purged).union(*map(survivors, ids & purged)))
+        remaining = set(ids - purged)
+        for each in ids & purged:
+            remaining |= survivors(each)
+        return _packed(remaining)
 
     short_ids = {each[:_DIGITS] for each in purged}
     with transaction(db, durable=True):
@@ -156,7 +177,10 @@ def erase(
 
 
 def forget_unlogged(db: Database, repo_id: int) -> None:
-    """Forget what is recorded of the pushes that have left the log."""
+    """Forget what is recorded of the pushes that have left the log.
+
+    A decision's first push stands for all of them: they are from one sync, and so leave together.
+    """
     logged = "SELECT number FROM push WHERE repo_id = :repo"
     for table, column in (("decision", "first_push"), ("arrival", "push")):
         db.execute(

@@ -66,7 +66,13 @@ def _entries(db: Database, condition: str, **parameters: object) -> list[Entry]:
     return [
         Entry(
             row["id"],
-            DigestItem((row["address"],), row["name"], row["due"], tuple(json.loads(row["lines"]))),
+            DigestItem(
+                (row["address"],),
+                row["name"],
+                row["due"],
+                tuple(json.loads(row["lines"])),
+                topic=row["topic"],
+            ),
             About(row["repo_id"], row["period"], row["kind"], row["topic"]),
             bool(row["is_paused"]),
         )

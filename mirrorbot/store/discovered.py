@@ -13,6 +13,11 @@ from mirrorbot.util.logs import printable
 _CLOCK_SKEW = 300  # seconds by which a forge's clock may be behind ours
 _decode_listed = json.Decoder(ListedRepo).decode
 
+_IS_AWAKE = """id IN (
+    SELECT id FROM discovered WHERE source = :key
+    EXCEPT SELECT forge_id FROM resting WHERE source = :key
+    ORDER BY 1 LIMIT -1)"""  # in order, SQLite merges the two and needs no search for each
+
 
 class SourceRecord(Struct, frozen=True):
     """How the listings of one source have gone."""
@@ -43,10 +48,14 @@ def _found(row: Row) -> Found:
     return Found(_decode_listed(row["repo"]), bool(row["is_new"]), bool(row["doubts"]))
 
 
-def all_of(db: Database, key: str) -> list[Found]:
-    """Return the repositories that a source last listed."""
-    query = "SELECT repo, is_new, doubts FROM discovered WHERE source = ? ORDER BY id"
-    return [_found(row) for row in db.execute(query, [key])]
+def all_of(db: Database, key: str, *, awake_only: bool = False) -> list[Found]:
+    """Return the repositories that a source last listed, or those of them that do not rest."""
+    wanted = _IS_AWAKE if awake_only else "TRUE"
+    rows = db.execute(
+        f"SELECT repo, is_new, doubts FROM discovered WHERE source = :key AND {wanted} ORDER BY id",
+        {"key": key},
+    )
+    return [_found(row) for row in rows]
 
 
 def find(db: Database, key: str, forge_id: int) -> Found | None:

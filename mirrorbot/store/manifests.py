@@ -10,7 +10,10 @@ from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import SQL_IS_AT_REST
 
 # SQL conditions: that a mirror is the one which a manifest lists, and that it is as listed.
-_LISTED = "discovered.source = :key AND repo.origin = :site || '#' || discovered.id"
+# The CAST lets a query start from the few mirrors that matter, and look up only their entries.
+_LISTED = """
+    discovered.source = :key AND repo.origin = :site || '#' || discovered.id
+    AND discovered.id = CAST(substr(repo.origin, length(:site) + 2) AS INTEGER)"""
 _IN_STEP = f"""
     upstream_fingerprint = discovered.fingerprint
     AND coalesce(upstream_head = discovered.head, 1) AND {SQL_IS_AT_REST}"""
@@ -36,11 +39,12 @@ class Entry(Struct, frozen=True, gc=False):
     pool: str | None
 
 
-def followed(db: Database, key: str, site: str) -> dict[str, Followed]:
+def followed(db: Database, key: str, site: str, *, awake_only: bool) -> dict[str, Followed]:
     """Return how each mirror of a source compares with its manifest, by the mirror's name."""
+    wanted = "repo.id NOT IN (SELECT repo_id FROM resting)" if awake_only else "TRUE"
     rows = db.execute(
         f"SELECT name, discovered.fingerprint, {_IN_STEP}, patterns, has_lfs_objects"
-        f" FROM discovered CROSS JOIN repo ON {_LISTED}",
+        f" FROM repo CROSS JOIN discovered ON {_LISTED} WHERE {wanted}",
         {"key": key, "site": site},
     )
     return {name: Followed(*fields) for name, *fields in rows}
@@ -49,8 +53,9 @@ def followed(db: Database, key: str, site: str) -> dict[str, Followed]:
 def note_in_step(db: Database, key: str, site: str, moment: float) -> None:
     """Count the mirrors that agree with the manifest as synced at that moment."""
     db.execute(
-        "UPDATE repo SET last_attempt = :moment, last_success = :moment FROM discovered"
-        f" WHERE {_LISTED} AND {_IN_STEP} AND last_success < :moment - {_NOTED_EVERY}",
+        "UPDATE repo SET last_attempt = :moment, last_success = :moment"
+        f" WHERE last_success < :moment - {_NOTED_EVERY}"
+        f" AND EXISTS (SELECT 1 FROM discovered WHERE {_LISTED} AND {_IN_STEP})",
         {"key": key, "site": site, "moment": moment},
     )
 

@@ -536,4 +536,57 @@ MIGRATIONS: tuple[str | Callable[["Database"], None], ...] = (
     -- Earlier releases took these names from a commit or tag, where anybody can forge them.
     UPDATE push SET pusher = 'Someone', pusher_source = 'unknown' WHERE pusher_source = 'inferred';
     """,
+    """
+    CREATE TABLE following (    -- the columns are explained in store/followings.py
+        repo_id INTEGER NOT NULL REFERENCES repo,
+        topic TEXT NOT NULL,
+        address TEXT NOT NULL COLLATE NOCASE,
+        depth INTEGER,
+        as_of REAL NOT NULL,
+        introduced REAL,
+        ending_depth INTEGER NOT NULL,
+        PRIMARY KEY (repo_id, topic, address)
+    ) WITHOUT ROWID;
+    ALTER TABLE pull_request ADD COLUMN head TEXT;  -- as of its opening or its last update
+    """,
+    """
+    CREATE TABLE old_name (     -- explained in store/old_names.py
+        name TEXT PRIMARY KEY,
+        repo_id INTEGER NOT NULL REFERENCES repo
+    ) WITHOUT ROWID;
+    INSERT OR REPLACE INTO old_name
+    SELECT name, repo_id FROM former_name JOIN visibility USING (repo_id)
+    WHERE state = 'public' AND period = 0 AND name NOT LIKE '%.replaced-' || repo_id;
+    """,
+    """
+    CREATE TABLE resting (      -- these two tables are explained in store/resting.py
+        repo_id INTEGER PRIMARY KEY REFERENCES repo,
+        name TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        source TEXT NOT NULL,
+        forge_id INTEGER NOT NULL,
+        since REAL NOT NULL,
+        until REAL NOT NULL
+    );
+    CREATE INDEX resting_by_listing ON resting (source, forge_id);
+    CREATE TABLE rest_basis (
+        digest TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        fleet_changes INTEGER NOT NULL
+    );
+    INSERT INTO rest_basis VALUES ('', 0, 0);
+
+    -- Any change of a record wakes it, but for the noting of one more success.
+    CREATE TRIGGER record_changed AFTER UPDATE ON repo WHEN new.last_success IS old.last_success
+    BEGIN DELETE FROM resting WHERE repo_id = old.id; END;
+    CREATE TRIGGER listed_changed AFTER UPDATE ON discovered
+    BEGIN DELETE FROM resting WHERE source = old.source AND forge_id = old.id; END;
+
+    CREATE TRIGGER identity_changed AFTER UPDATE OF name, upstream, origin, source ON repo
+    BEGIN UPDATE rest_basis SET fleet_changes = fleet_changes + 1; END;
+    CREATE TRIGGER visibility_added AFTER INSERT ON visibility
+    BEGIN UPDATE rest_basis SET fleet_changes = fleet_changes + 1; END;
+    CREATE TRIGGER visibility_changed AFTER UPDATE ON visibility
+    BEGIN UPDATE rest_basis SET fleet_changes = fleet_changes + 1; END;
+    """,
 )

@@ -1,6 +1,7 @@
 """Stores the new addresses to which renamed upstreams redirect.
 
-A *doubt* is a sign that an upstream may have moved, such as a webhook that matches no mirror.
+A *clue* is a sign that an upstream may have moved, such as a webhook that matches no mirror.
+The column `move_doubts` counts those that no sync has looked into yet.
 """
 
 from collections.abc import Iterable
@@ -24,19 +25,21 @@ def by_name(db: Database) -> dict[str, Move]:
     return {name: Move(address, seen) for name, address, seen in rows}
 
 
-def note(db: Database, repo_id: int, address: str | None, now: float, doubts: int) -> None:
-    """Store where an upstream redirects to, if anywhere, and subtract `doubts` from its count.
+def note(
+    db: Database, repo_id: int, address: str | None, now: float, *, answered_clues: int
+) -> None:
+    """Store where an upstream redirects to, if anywhere, and remove the clues that this answers.
 
-    The count is not reset, so that a doubt which came during the look is kept.
+    Their count is not reset, so that a clue which came during the look is kept.
     """
     db.execute(
         "UPDATE repo SET moved_to = ?, move_seen = ?, move_doubts = max(move_doubts - ?, 0)"
         " WHERE id = ?",
-        [address and printable(address), now, doubts, repo_id],
+        [printable(address) if address else None, now, answered_clues, repo_id],
     )
 
 
-def add_doubt(db: Database, repo_ids: Iterable[int]) -> None:
+def add_clue(db: Database, repo_ids: Iterable[int]) -> None:
     """Have the next sync of each of these look whether its upstream has moved."""
     query = "UPDATE repo SET move_doubts = move_doubts + 1 WHERE id = ?"
     db.executemany(query, [(repo_id,) for repo_id in repo_ids])

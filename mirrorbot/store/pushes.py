@@ -1,4 +1,7 @@
-"""The push log."""
+"""Stores the push log: each repository's pushes, numbered from 1.
+
+A push's *rows* are the commits that its mail lists, each with its label.
+"""
 
 import json
 from collections.abc import Iterable
@@ -12,20 +15,23 @@ from mirrorbot.store.database import Database, Row
 from mirrorbot.util.logs import printable
 from mirrorbot.util.text import decode, encode
 
-MOST_ROWS = 10_000
-_CORRECTABLE_FOR = 86400
+MOST_ROWS = 10_000  # of a larger push, only the last rows are stored
+_CORRECTABLE_FOR = 86400  # seconds in which a late event can still name a push's pusher
+_LONGEST_PUSHER_NAME = 200
 _COLUMNS = "number, time, ref, old, new, ref_type, forced, pusher, pusher_source, mails, row_count"
 
 
 class LoggedPush(Struct, frozen=True):
+    """A push as the log has it, without its rows."""
+
     number: int
     time: float
     update: RefUpdate
     ref_type: str
     forced: bool
     pusher: Pusher
-    mails: int
-    row_count: int
+    mails: int  # how many tell of it
+    row_count: int  # with those that are not stored
 
     @property
     def name(self) -> str:
@@ -33,12 +39,20 @@ class LoggedPush(Struct, frozen=True):
 
 
 def _logged(row: Row) -> LoggedPush:
-    number, time, ref, old, new, ref_type, forced, name, source, mails, row_count = row[:11]
-    update, pusher = RefUpdate(decode(ref), old, new), Pusher(name, source)
-    return LoggedPush(number, time, update, ref_type, bool(forced), pusher, mails, row_count)
+    return LoggedPush(
+        number=row["number"],
+        time=row["time"],
+        update=RefUpdate(decode(row["ref"]), row["old"], row["new"]),
+        ref_type=row["ref_type"],
+        forced=bool(row["forced"]),
+        pusher=Pusher(row["pusher"], row["pusher_source"]),
+        mails=row["mails"],
+        row_count=row["row_count"],
+    )
 
 
 def newest(db: Database, repo_id: int, limit: int, skip: int = 0) -> list[LoggedPush]:
+    """Return up to `limit` pushes, newest first, after leaving out the newest `skip`."""
     rows = db.execute(
         f"SELECT {_COLUMNS} FROM push WHERE repo_id = ? ORDER BY number DESC LIMIT ? OFFSET ?",
         [repo_id, limit, skip],
@@ -53,12 +67,16 @@ def count(db: Database, repo_id: int) -> int:
 def find(
     db: Database, repo_id: int, number: int
 ) -> tuple[LoggedPush, list[tuple[Label, str]]] | None:
+    """Return a push and its stored rows, or None if the log has no such number."""
     query = f"SELECT {_COLUMNS}, rows FROM push WHERE repo_id = ? AND number = ?"
     row = db.row(query, [repo_id, number])
-    return (_logged(row), json.loads(row["rows"])) if row else None
+    if not row:
+        return None
+    return _logged(row), json.loads(row["rows"])
 
 
 def numbered(db: Database, repo_id: int, numbers: list[int]) -> list[LoggedPush]:
+    """Return those of these pushes that are in the log, oldest first."""
     rows = db.execute(
         f"SELECT {_COLUMNS} FROM push WHERE repo_id = ?"
         " AND number IN (SELECT value FROM json_each(?)) ORDER BY number",
@@ -68,23 +86,25 @@ def numbered(db: Database, repo_id: int, numbers: list[int]) -> list[LoggedPush]
 
 
 def last_with(db: Database, repo_id: int, label: Label, start: str) -> int | None:
-    """The number of the last push that has such a row, for an id that starts so."""
+    """Return the number of the last push that has a row with this label and start of an id."""
     query = "SELECT number FROM push WHERE repo_id = ? AND instr(rows, ?) ORDER BY 1 DESC LIMIT 1"
-    return db.value(query, [repo_id, f'["{label}", "{start}']) or None
+    row_as_json = f'["{label}", "{start}'
+    return db.value(query, [repo_id, row_as_json]) or None
 
 
 def rows_with(db: Database, repo_id: int, start: str) -> list[tuple[int, Label, str]]:
     """Return the push's number, the label and the id of each row whose id starts so."""
     query = "SELECT number, rows FROM push WHERE repo_id = ? AND instr(rows, ?) ORDER BY number"
-    return [
-        (number, label, object_id)
-        for number, rows in db.execute(query, [repo_id, f'", "{start}'])
-        for label, object_id in json.loads(rows)
-        if object_id.startswith(start) and object_id != ZERO_ID
-    ]
+    id_as_json = f'", "{start}'  # as it follows any label
+    found = []
+    for number, rows in db.execute(query, [repo_id, id_as_json]):
+        for label, object_id in json.loads(rows):
+            if object_id.startswith(start) and object_id != ZERO_ID:
+                found.append((number, label, object_id))
+    return found
 
 
-def setting_tag(db: Database, repo_id: int, value: str) -> list[LoggedPush]:
+def that_set_tag(db: Database, repo_id: int, value: str) -> list[LoggedPush]:
     """Return the pushes that have pointed a tag at this object."""
     rows = db.execute(
         f"SELECT {_COLUMNS} FROM push WHERE repo_id = ? AND new = ? AND ref_type != 'branch'"
@@ -95,22 +115,24 @@ def setting_tag(db: Database, repo_id: int, value: str) -> list[LoggedPush]:
 
 
 def last_time(db: Database, repo_id: int) -> float | None:
+    """Return when a repository's last push was seen."""
     return db.value("SELECT max(time) FROM push WHERE repo_id = ?", [repo_id]) or None
 
 
 def per_day(db: Database, repo_id: int, since: float) -> dict[int, int]:
     """Count a repository's pushes on each day since that time. Days are numbered from 1970."""
     rows = db.execute(
-        "SELECT CAST(time / 86400 AS INTEGER), count(*) FROM push"
-        " WHERE repo_id = ? AND time >= ? GROUP BY 1",
+        "SELECT CAST(time / 86400 AS INTEGER) AS day, count(*) AS pushes FROM push"
+        " WHERE repo_id = ? AND time >= ? GROUP BY day",
         [repo_id, since],
     )
-    return {row[0]: row[1] for row in rows}
+    return {row["day"]: row["pushes"] for row in rows}
 
 
 def mail_state(
     db: Database, repo_id: int, push: LoggedPush
 ) -> Literal["none", "waiting", "failed", "sent"]:
+    """Sum up a push's mail by the state of the recipient who is worst off."""
     rows = db.execute(
         "SELECT DISTINCT state FROM push_mail CROSS JOIN recipient USING (mail_id)"
         " WHERE repo_id = ? AND number = ?",
@@ -119,7 +141,9 @@ def mail_state(
     states = {state for (state,) in rows}
     if "failed" in states:
         return "failed"
-    return "waiting" if "waiting" in states else "sent" if push.mails else "none"
+    if "waiting" in states:
+        return "waiting"
+    return "sent" if push.mails else "none"  # sent mail may have left the outbox
 
 
 def next_number(db: Database, repo_id: int) -> int:
@@ -128,14 +152,27 @@ def next_number(db: Database, repo_id: int) -> int:
 
 
 def add(db: Database, about: About, pushes: Iterable[Push], time: float) -> None:
+    """Log the pushes of a sync, and note the highest number so that it is not used again."""
     for push in pushes:
-        update, pusher = push.update, (printable(push.pusher.name[:200]), push.pusher.source)
-        change = encode(update.ref), update.old, update.new, push.ref_type, push.forced
-        rows = len(push.rows), json.dumps(push.rows[-MOST_ROWS:])
-        places = "?, " * 10
         db.execute(
-            f"INSERT INTO push (repo_id, {_COLUMNS}, rows, period) VALUES ({places} 0, ?, ?, ?)",
-            [about.repo_id, update.number, time, *change, *pusher, *rows, about.period],
+            f"INSERT INTO push (repo_id, {_COLUMNS}, rows, period)"
+            " VALUES (:repo, :number, :time, :ref, :old, :new, :ref_type, :forced,"
+            " :pusher, :pusher_source, 0, :row_count, :rows, :period)",
+            {
+                "repo": about.repo_id,
+                "number": push.update.number,
+                "time": time,
+                "ref": encode(push.update.ref),
+                "old": push.update.old,
+                "new": push.update.new,
+                "ref_type": push.ref_type,
+                "forced": push.forced,
+                "pusher": printable(push.pusher.name[:_LONGEST_PUSHER_NAME]),
+                "pusher_source": push.pusher.source,
+                "row_count": len(push.rows),
+                "rows": json.dumps(push.rows[-MOST_ROWS:]),
+                "period": about.period,
+            },
         )
     db.execute(
         "UPDATE repo SET last_push = max(last_push,"
@@ -145,14 +182,28 @@ def add(db: Database, about: About, pushes: Iterable[Push], time: float) -> None
 
 
 def correct_pusher(db: Database, repo_id: int, event: RefUpdate, received: float) -> bool:
-    """Name the pusher of a push that was logged before its event came."""
-    old_is_untold = not event.old and not event.new
-    update = encode(event.ref), event.old, old_is_untold, event.new
-    changed = event.pusher and db.execute(
-        "UPDATE push SET pusher = ?, pusher_source = 'reported' WHERE repo_id = ? AND number = ("
-        " SELECT max(number) FROM push WHERE repo_id = ? AND time > ? AND ref = ?"
-        " AND (old IS ? OR ?) AND new IS ? AND pusher_source != 'reported') RETURNING 1",
-        [event.pusher, repo_id, repo_id, received - _CORRECTABLE_FOR, *update],
+    """Name the pusher of a push that was logged before its event came.
+
+    Returns whether there was such a push.
+    """
+    if not event.pusher:
+        return False
+    changed = db.execute(
+        "UPDATE push SET pusher = :pusher, pusher_source = 'reported'"
+        " WHERE repo_id = :repo AND number = ("
+        " SELECT max(number) FROM push WHERE repo_id = :repo AND time > :since AND ref = :ref"
+        " AND (old IS :old OR :old_is_untold) AND new IS :new AND pusher_source != 'reported')"
+        " RETURNING 1",
+        {
+            "pusher": event.pusher,
+            "repo": repo_id,
+            "since": received - _CORRECTABLE_FOR,
+            "ref": encode(event.ref),
+            "old": event.old,
+            "new": event.new,
+            # The event of a deletion need not say what the ref was.
+            "old_is_untold": not event.old and not event.new,
+        },
     )
     return bool(changed)
 
@@ -167,16 +218,16 @@ def keep_only_period(db: Database, repo_id: int, period: int) -> None:
 
 
 def blank_ids(db: Database, repo_id: int, purged: set[str]) -> None:
-    """Put zeros in the place of these ids, by which a server could still be asked for them."""
+    """Put zeros in the place of purged ids, since a server could still be asked for them by id."""
 
     def blanked(object_id: str | None) -> str | None:
         return ZERO_ID if object_id in purged else object_id
 
+    this_push = "WHERE repo_id = ? AND number = ?"
+    # One push is read at a time, since the rows of all may not fit into memory.
     for (number,) in db.execute("SELECT number FROM push WHERE repo_id = ?", [repo_id]):
-        this_push = "WHERE repo_id = ? AND number = ?"
-        old, new, rows = db.execute(
-            f"SELECT old, new, rows FROM push {this_push}", [repo_id, number]
-        )[0]
+        (push,) = db.execute(f"SELECT old, new, rows FROM push {this_push}", [repo_id, number])
+        old, new, rows = push
         cleaned = json.dumps([(label, blanked(each)) for label, each in json.loads(rows)])
         if cleaned != rows or not purged.isdisjoint([old, new]):
             query = f"UPDATE push SET old = ?, new = ?, rows = ? {this_push}"

@@ -1,4 +1,4 @@
-"""Webhooks that name no mirror. A repository may have been created or renamed just before."""
+"""Stores the webhooks that name no mirror. Their repository may be new, or just renamed."""
 
 from collections.abc import Iterator
 
@@ -9,10 +9,12 @@ from mirrorbot.forge_events import Notification, RunEvent, TopicEvent
 from mirrorbot.model import RefUpdate
 from mirrorbot.store.database import Database
 
-KEPT_FOR = 86400
+KEPT_FOR = 86400  # seconds
 MOST_WEBHOOKS = 10_000
 MOST_BYTES = 100_000_000
+_LONGEST_URL = 2000
 
+# The type of event for each value of the column `format`.
 _FORMATS: dict[str, type[RefUpdate | TopicEvent | RunEvent | None]] = {
     "push": RefUpdate,
     "topic": TopicEvent,
@@ -29,16 +31,21 @@ def add(db: Database, notification: Notification, now: float) -> None:
         "INSERT INTO unmatched VALUES (NULL, ?, ?, ?, ?) RETURNING id",
         [now, event_format, _repository(notification), json.encode(event)],
     )
-    while True:
-        webhooks, size = db.execute("SELECT count(*), total(length(event)) FROM unmatched")[0]
-        if webhooks <= 1 or (webhooks <= MOST_WEBHOOKS and size <= MOST_BYTES):
-            return
-        oldest = "SELECT min(id) FROM unmatched WHERE id != ?"
-        db.execute(f"DELETE FROM unmatched WHERE id = ({oldest})", [newest])
+    oldest_other = "SELECT min(id) FROM unmatched WHERE id != ?"
+    while _is_over_limits(db):
+        db.execute(f"DELETE FROM unmatched WHERE id = ({oldest_other})", [newest])
+
+
+def _is_over_limits(db: Database) -> bool:
+    """Whether too much is stored. A single webhook never is, however large."""
+    (totals,) = db.execute("SELECT count(*), total(length(event)) FROM unmatched")
+    webhooks, size = totals
+    return bool(webhooks > 1 and (webhooks > MOST_WEBHOOKS or size > MOST_BYTES))
 
 
 def _repository(notification: Notification) -> bytes:
-    urls = tuple(url[:2000] for url in notification.urls if url)
+    """Return as JSON what a webhook says of its repository."""
+    urls = tuple(url[:_LONGEST_URL] for url in notification.urls if url)
     return json.encode([urls, notification.private, notification.forge_id])
 
 
@@ -49,7 +56,10 @@ def has_same_repository(db: Database, notification: Notification) -> bool:
 
 
 def waiting(db: Database) -> Iterator[tuple[int, Notification, float]]:
-    """Yield each one's id, what it says of its repository, and when it came. No event is read."""
+    """Yield each webhook's id, its header, and when it came.
+
+    The header is what it says of its repository. The event, which may be large, is not read.
+    """
     query = "SELECT id, repository, received FROM unmatched ORDER BY id"
     for row_id, repository, received in db.execute(query):
         urls, private, forge_id = json.decode(repository)
@@ -66,5 +76,6 @@ def take(db: Database, row_id: int, header: Notification) -> tuple[Notification,
 
 
 def prune(db: Database, now: float) -> None:
+    """Forget the webhooks that have waited too long."""
     if db.row("SELECT 1 FROM unmatched WHERE received < ? LIMIT 1", [now - KEPT_FOR]):
         db.execute("DELETE FROM unmatched WHERE received < ?", [now - KEPT_FOR])

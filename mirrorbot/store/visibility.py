@@ -59,8 +59,11 @@ def find(db: Database, repo_id: int) -> Visibility | None:
     return _visibility(row) if row else None
 
 
-def by_repo(db: Database) -> dict[int, Visibility]:
-    return {row["repo_id"]: _visibility(row) for row in db.execute("SELECT * FROM visibility")}
+def by_repo(db: Database, *, awake_only: bool = False) -> dict[int, Visibility]:
+    query = "SELECT * FROM visibility"
+    if awake_only:
+        query += " WHERE repo_id NOT IN (SELECT repo_id FROM resting)"
+    return {row["repo_id"]: _visibility(row) for row in db.execute(query)}
 
 
 def save(db: Database, repo_id: int, visibility: Visibility) -> None:

@@ -51,7 +51,7 @@ def _one_for_each_ref(updates: list[RefUpdate], rewritten: set[str]) -> list[dic
     return list(by_ref.values())
 
 
-def cleared_event(db: Database, hook: AfterSync, event_id: int) -> after_sync.Waiting | None:
+def deliverable_event(db: Database, hook: AfterSync, event_id: int) -> after_sync.Waiting | None:
     """Return an event if the hook may have it now. One that it may never have is deleted."""
     waiting = after_sync.find(db, event_id)
     if not waiting:

@@ -15,7 +15,7 @@ from mirrorbot.store import activity, clock, holds, pauses, repos
 from mirrorbot.store.database import Database
 from mirrorbot.store.repos import RepoRecord
 from mirrorbot.syncing import sharing, upkeep
-from mirrorbot.syncing.attribution import settle
+from mirrorbot.syncing.attribution import settle_unused_events
 from mirrorbot.syncing.results import RepoResult
 from mirrorbot.syncing.values import Outcome, Workplace
 from mirrorbot.views.holds import explain_holds
@@ -29,7 +29,7 @@ def conclude(work: Workplace, record: RepoRecord, outcome: Outcome, began: float
     if outcome.holds is not None:
         work.ledger.drop_journal()  # if one was set aside
         holds.replace(db, record.id, outcome.holds, now)
-        sharing.found_pool(work, record)
+        sharing.start_or_join_pool(work, record)
 
     held = list(holds.of_repo(db, record.id).values())
     has_opened = False
@@ -47,7 +47,7 @@ def conclude(work: Workplace, record: RepoRecord, outcome: Outcome, began: float
         state = RefState(fingerprint(outcome.listed.refs), outcome.listed.head)
         repos.note_upstream_state(db, record.id, state)
     if outcome.listing:
-        settle(work.ledger, began)
+        settle_unused_events(work.ledger, began)
         repos.note_success(db, record.id, now, outcome.listing, stamp)
     else:
         repos.note_held(db, record.id, now)

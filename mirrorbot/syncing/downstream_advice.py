@@ -49,11 +49,11 @@ def check_head(server: Server, notes: PushNotes, mirror: Mirror) -> None:
     notes.head_is_checked = dangling is None
     notes.head_warning = None
     if dangling:
-        missing = short_name(dangling.target) if dangling.target else "a branch"
+        missing = f"{short_name(dangling.target)}, which" if dangling.target else "a branch that"
         default_branch = mirror.open().head()
         wanted = short_name(default_branch) if default_branch else "BRANCH"
         notes.head_warning = printable(
-            f"{server.url}: its HEAD names {missing}, which does not exist there, so its clones "
+            f"{server.url}: its HEAD names {missing} does not exist there, so its clones "
             f"check out nothing; make {wanted} its default branch, "
             f"or run `git symbolic-ref HEAD {shlex.quote(BRANCHES + wanted)}` there"
         )

@@ -27,9 +27,13 @@ def look_for_move(work: Workplace, record: RepoRecord) -> None:
     """
     if not can_move_unseen(work.repo):
         return
-    db, upstream, began = work.ledger.db, work.repo.upstream, time.time()
+    db = work.ledger.db
+    upstream = work.repo.upstream
+    clues = record.move_doubts
+    began = time.time()
     found = work.upstream.prober().destination()
-    if not found or found.status >= 500 or (record.moved_to and found.status != 200):
+    # Its refs have just been listed, so a refusal is no answer, and leaves the clues open.
+    if not found or found.status != 200:
         return
     moved_to = found.url.clean if _is_new_address(upstream, found) else None
     if record.moved_to and not moved_to and _is_still_at(work, parse_url(record.moved_to)):
@@ -37,17 +41,18 @@ def look_for_move(work: Workplace, record: RepoRecord) -> None:
             f"{upstream}: it was renamed, and its old name now seems to be another repository's; "
             f"{move_advice(work.repo, record.moved_to)}"
         )
-    if db.is_read_only or not (moved_to or record.moved_to or record.move_doubts):
+    has_or_had_moved = bool(moved_to or record.moved_to)
+    if db.is_read_only or not (has_or_had_moved or clues):
         return
-    moves.note(db, record.id, moved_to, began, record.move_doubts)
-    if record.move_doubts and (moved_to or record.moved_to):
+    moves.note(db, record.id, moved_to, began, answered_clues=clues)
+    if clues and has_or_had_moved:
         raise OutdatedError("its address has changed")
 
 
 def _is_new_address(upstream: GitUrl, found: "Destination") -> bool:
     """Whether a redirect leads to a new name, and not to another spelling or a nearby copy."""
     is_route_of_gitlab = "-" in found.url.parts
-    if found.status != 200 or found.url.identity == upstream.identity or is_route_of_gitlab:
+    if found.url.identity == upstream.identity or is_route_of_gitlab:
         return False
     return found.is_for_good or found.url.host == upstream.host
 

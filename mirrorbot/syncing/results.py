@@ -1,4 +1,4 @@
-"""What a job in a worker hands back. A job reports its failure and does not raise it."""
+"""Defines what a job in a worker hands back. A job reports its failure and does not raise it."""
 
 import logging
 import traceback
@@ -70,11 +70,12 @@ class RepoResult:
 
     @property
     def ok(self) -> bool:
+        """Whether nothing has failed and nothing is held."""
         return not self.error and not self.held
 
     @property
     def news(self) -> str | None:
-        """What was done, if anything."""
+        """Say in one line what was done, or return None if nothing was."""
         refs = count(self.updates, "ref")
         if self.left_to_another:
             return f"{self.name}: left to another run, which is already waiting for it"
@@ -86,9 +87,12 @@ class RepoResult:
             return f"{self.name}: {refs} pushed to {self.downstream}"
         if self.updates:
             return f"{self.name}: {refs} changed, {count(self.mails, 'mail')}"
-        return f"{self.name}: {count(self.expired, 'kept tip')} expired" if self.expired else None
+        if self.expired:
+            return f"{self.name}: {count(self.expired, 'kept tip')} expired"
+        return None
 
     def log(self) -> "RepoResult":
+        """Log the warnings, the hold and the error, and return the result itself."""
         about = {"repo": self.name}
         for warning in self.warnings:
             log.warning("%s: %s", self.name, warning, extra=about | {"event": "warning"})
@@ -100,6 +104,7 @@ class RepoResult:
 
 
 def in_words(error: Exception) -> str:
+    """Return an error's text for the operator. An unexpected one also says where it arose."""
     if isinstance(error, MirrorbotError | OSError | pygit2.GitError):
         return printable(error)
     place = traceback.extract_tb(error.__traceback__)[-1]  # a bug

@@ -1,4 +1,4 @@
-"""One sync of one repository, top to bottom."""
+"""Runs one sync of one repository. It reads from top to bottom."""
 
 import time
 
@@ -25,7 +25,7 @@ from mirrorbot.syncing import idle, moves, propose, sharing, wikis
 from mirrorbot.syncing.apply import apply, rehearse
 from mirrorbot.syncing.attribution import attribute
 from mirrorbot.syncing.conclude import conclude, note_failure, report_what_waits
-from mirrorbot.syncing.repair import repair
+from mirrorbot.syncing.repair import remove_link_to_neighbour, repair
 from mirrorbot.syncing.results import RepoResult, in_words
 from mirrorbot.syncing.values import LastStep, Outcome, Proposal, Snapshot, Workplace
 from mirrorbot.util.locks import repo_lock_name, take_turn
@@ -48,9 +48,14 @@ def sync(config: Config, db: Database, repo: Repo, result: RepoResult) -> None:
             result.paused = True
             return
 
-        began, known_of_transport = time.time(), replace(record.transport)
-        ledger, mirror = Ledger(db, record.id), Mirror(config.mirror_path(repo.name))
+        began = time.time()
+        transport_before = replace(record.transport)  # a copy, since the sync changes the notes
+        ledger = Ledger(db, record.id)
+        mirror = Mirror(config.mirror_path(repo.name))
         try:
+            if record.never_synced:
+                result.warnings += remove_link_to_neighbour(config, mirror)
+
             # Repair a mirror that is not as the last sync left it.
             mirror_untouched = mirror.stamp() == record.stamp
             if not mirror_untouched:
@@ -60,12 +65,14 @@ def sync(config: Config, db: Database, repo: Repo, result: RepoResult) -> None:
             with sharing.founders_first(config, db, repo, record):
                 with scratch_in(config.scratch_path) as scratch:
                     work = Workplace(config, repo, visibility, ledger, mirror, scratch, result)
-                    outcome = follow_upstream(work, record, mirror_untouched, apply)
+                    outcome = follow_upstream(
+                        work, record, apply, mirror_untouched=mirror_untouched
+                    )
                 conclude(work, record, outcome, began)
         except Exception as error:
             note_failure(config, db, repo, record, error, result)
 
-        if record.transport != known_of_transport:
+        if record.transport != transport_before:
             repos.note_transport(db, record.id, record.transport)
         report_what_waits(db, record, result)
 
@@ -79,21 +86,24 @@ def dry_run(
     result: RepoResult,
 ) -> None:
     """Put into `result` the mail that a sync would send. Nothing is changed."""
-    ledger, mirror = Ledger(db, record.id), Mirror(config.mirror_path(record.name))
+    ledger = Ledger(db, record.id)
+    mirror = Mirror(config.mirror_path(record.name))
     with temporary_scratch() as scratch:
         work = Workplace(config, repo, visibility, ledger, mirror, scratch, result)
-        outcome = follow_upstream(work, record, False, rehearse)
+        outcome = follow_upstream(work, record, rehearse, mirror_untouched=False)
     result.held = explain_holds(repo.name, outcome.holds or [])
 
 
 def follow_upstream(
-    work: Workplace, record: RepoRecord, mirror_untouched: bool, last_step: LastStep
+    work: Workplace, record: RepoRecord, last_step: LastStep, *, mirror_untouched: bool
 ) -> Outcome:
     """Work out what has changed upstream, and hand that to `last_step`: `apply` or `rehearse`.
 
     Nothing else here changes anything but the scratch repository and what is known of the server.
     """
-    repo, db, graph = work.repo, work.ledger.db, Graph(work.scratch.objects)
+    repo = work.repo
+    db = work.ledger.db
+    graph = Graph(work.scratch.objects)
 
     # Recover: finish what a killed run has left in the journal.
     snapshot = None if mirror_untouched else recover(work, record, last_step)
@@ -111,8 +121,9 @@ def follow_upstream(
     moves.look_for_move(work, record)
     if listing.refs:
         confirm_public(work.config, db, repo)
-        wikis.confirm_own(work)
-        if not record.never_synced and digest != record.listing:  # a first sync follows a listing
+        wikis.confirm_not_redirected(work)
+        # A first sync needs no such check, since the forge has only just listed the repository.
+        if not record.never_synced and digest != record.listing:
             confirm_same_repository(work.config, db, repo)
 
     # Guard the whole: an upstream that has lost most of its refs is not followed.
@@ -130,12 +141,12 @@ def follow_upstream(
         packs = upstream.fetch(target, snapshot.mirror_refs, shared)
     target, skipped = propose.sound_part(graph.objects, snapshot, target, skipped)
 
-    # Guard each ref. A lost mirror cannot be rebuilt around a held one.
+    # Guard each ref.
     if not snapshot.record.never_synced or followed:
         dropped = last_kept(work.ledger.kept()) if repo.max_moved_tags is not None else {}
         held = guards.hold_refs(graph, repo, followed, target, earlier_holds, dropped)
     if any(hold.old != ZERO_ID and hold.old not in graph.objects for hold in held):
-        return Outcome(holds=held)
+        return Outcome(holds=held)  # a lost mirror cannot be rebuilt around a held ref
 
     # Plan which refs move and which tips are kept, and find out who pushed what.
     batch = plan(

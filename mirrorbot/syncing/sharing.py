@@ -1,4 +1,4 @@
-"""`share_objects`: what a repository takes from its pool, and what it gives."""
+"""Does the work of `share_objects`: what a repository takes from its pool, and what it gives."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +14,7 @@ from mirrorbot.mirror.packs import write_pack
 from mirrorbot.mirror.pool import Pool
 from mirrorbot.mirror.scratch import Scratch, scratch_in
 from mirrorbot.model import Listing
-from mirrorbot.store import pools, repos
+from mirrorbot.store import pools, repacks, repos
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
@@ -22,15 +22,16 @@ from mirrorbot.syncing.values import Snapshot, Workplace
 from mirrorbot.util.locks import lock
 from mirrorbot.util.timing import is_recent
 
-REBUILT_EVERY = 7 * 86400
-MOST_PACKS = 30
+_REBUILT_EVERY = 7 * 86400
+_MOST_PACKS = 30
 _WORTH_A_PACK = 0.01  # of the pool's size; each pack costs every member a link and a lookup
 
 
 def _family(repo: Repo) -> str:
-    """What forks are likely to have in common."""
-    told = repo.family if isinstance(repo, DiscoveredRepo) else None
-    return told or repo.upstream.last_part.lower()
+    """Return a name that the forks of one repository are likely to have in common."""
+    if isinstance(repo, DiscoveredRepo) and repo.family:
+        return repo.family
+    return repo.upstream.last_part.lower()
 
 
 def _may_give(db: Database, record: RepoRecord) -> bool:
@@ -44,37 +45,44 @@ def founders_first(config: Config, db: Database, repo: Repo, record: RepoRecord)
         if repo.share_objects and record.never_synced:
             held.enter_context(lock(config.data_dir, f"family {_family(repo)}"))
             if not _may_give(db, record) or pools.likely_pool(db, _family(repo), []):
-                held.close()
+                held.close()  # it will found no pool, so the others need not wait for it
         yield
 
 
 def borrow(work: Workplace, snapshot: Snapshot, target: Listing) -> set[str]:
     """Lend the scratch a pool's packs, and return their tips. A wrong guess does no harm."""
-    db, record = work.ledger.db, snapshot.record
     if not work.repo.share_objects or not target.refs:
         return set()
-    if root := record.pool or pools.likely_pool(db, _family(work.repo), target.refs.values()):
-        with suppress(GitError):  # upkeep reports it
-            Pool(work.config.data_dir, root).lend(work.scratch, work.mirror)
-        if work.scratch.packs() or not snapshot.mirror_refs:
-            return {tip for tip in pools.tips(db, root) if tip in work.scratch.objects}
-    return set()
+    db = work.ledger.db
+    root = snapshot.record.pool or pools.likely_pool(db, _family(work.repo), target.refs.values())
+    if not root:
+        return set()
+    with suppress(GitError):  # upkeep reports it
+        Pool(work.config.data_dir, root).lend(work.scratch, work.mirror)
+    if snapshot.mirror_refs and not work.scratch.packs():  # the pool has nothing that it lacks
+        return set()
+    return {tip for tip in pools.tips(db, root) if tip in work.scratch.objects}
 
 
-def found_pool(work: Workplace, record: RepoRecord) -> None:
-    """After the first sync that brings history. Upkeep then lets go of the mirror's own copy."""
+def start_or_join_pool(work: Workplace, record: RepoRecord) -> None:
+    """Start or join a pool, after the first sync that brings history.
+
+    Upkeep then lets go of the mirror's own copy.
+    """
     db = work.ledger.db
     if record.never_synced and work.mirror.alternates.exists():
-        repos.note_repack_due(db, record.id, True)
-    is_new = work.repo.share_objects and not record.pool and work.mirror.exists()
-    if is_new and (record.pool is None or _root(work.mirror)):
-        repos.note_repack_due(db, record.id, True)
+        repacks.note_due(db, record.id)
+    if not work.repo.share_objects or record.pool or not work.mirror.exists():
+        return
+    # A pool of "" means that the mirror had no root commit when it last tried to join.
+    if record.pool is None or _root(work.mirror):
+        repacks.note_due(db, record.id)
         with suppress(GitError):
             join(work.config, db, work.repo)
 
 
 def join(config: Config, db: Database, repo: Repo) -> None:
-    """Give to the pool of its root commit, or leave it, as the config says."""
+    """Have a repository join the pool of its root commit, or leave it, as the config says."""
     record = repos.find(db, repo.name)
     if not record or (record.pool is None and not repo.share_objects):
         return
@@ -83,7 +91,7 @@ def join(config: Config, db: Database, repo: Repo) -> None:
     if root != record.pool or not gives:
         pools.take_back(db, record.id)
     if root and gives:
-        settle(config, db, record, root, giving=True)
+        note_needs(config, db, record, root, giving=True)
         pools.note_family(db, _family(repo), root)
     else:
         pools.join(db, record.id, root, [])
@@ -92,17 +100,24 @@ def join(config: Config, db: Database, repo: Repo) -> None:
 
 
 def empty(config: Config, root: str) -> None:
+    """Take all packs out of a pool."""
     with lock(config.data_dir, f"pool {root}"):
         Pool(config.data_dir, root).replace(None)
 
 
 def _root(mirror: Mirror) -> str:
+    """Return the first commit of the default branch, or "" if it has none."""
     options = "--first-parent", "--max-parents=0", "--ignore-missing"
     return run_git(mirror.path, "rev-list", *options, "HEAD", "--").decode().strip()
 
 
-def settle(config: Config, db: Database, record: RepoRecord, root: str, *, giving: bool) -> None:
-    """Note what its present refs need of the pool. Kept tips and held commits give nothing."""
+def note_needs(
+    config: Config, db: Database, record: RepoRecord, root: str, *, giving: bool
+) -> None:
+    """Note what a repository's present refs need of the pool. If `giving`, add what it lacks.
+
+    Kept tips and held commits are never added.
+    """
     pool = Pool(config.data_dir, root)
     with lock(config.data_dir, f"pool {root}"), scratch_in(config.scratch_path) as scratch:
         with transaction(db, writes=False):  # the refs as of the gate's answer
@@ -114,21 +129,29 @@ def settle(config: Config, db: Database, record: RepoRecord, root: str, *, givin
             own.borrow(Mirror(config.mirror_path(record.name)))
             pool.lend(own)
             tips = {tip for tip in refs.values() if tip in own.objects}
-            pooled = {tip for tip in tips | pools.tips(db, root) if tip in scratch.objects}
-            revisions = [*(tips - pooled), *(f"^{tip}" for tip in pooled)]
-            if tips - pooled and giving and _give(pool, own, revisions):
-                pooled = tips
-            elif tips - pooled:
-                pooled = tips & pooled | _boundary(own, revisions)
-            else:
-                pooled = tips
+            in_pool = {tip for tip in tips | pools.tips(db, root) if tip in scratch.objects}
+            needed = _needed_of_pool(pool, own, tips, in_pool, giving=giving)
         with transaction(db):
-            pools.join(db, record.id, root, pooled)
+            pools.join(db, record.id, root, needed)
             if not _may_give(db, record):  # it has closed meanwhile
                 pools.take_back(db, record.id)
 
 
+def _needed_of_pool(
+    pool: Pool, scratch: Scratch, tips: set[str], in_pool: set[str], *, giving: bool
+) -> set[str]:
+    """Give the pool the tips that it lacks, if `giving`, and return where they lead into it."""
+    lacking = tips - in_pool
+    if not lacking:
+        return tips
+    revisions = [*lacking, *(f"^{tip}" for tip in in_pool)]
+    if giving and _give(pool, scratch, revisions):
+        return tips
+    return (tips & in_pool) | _boundary(scratch, revisions)
+
+
 def _give(pool: Pool, scratch: Scratch, revisions: list[str]) -> bool:
+    """Add a pack of these revisions to the pool, unless it is too small. Return True if added."""
     size = pool.size()
     names = write_pack(scratch.path, ["--revs"], revisions)
     packs = [scratch.path / f"objects/pack/pack-{name}.pack" for name in names]
@@ -139,17 +162,20 @@ def _give(pool: Pool, scratch: Scratch, revisions: list[str]) -> bool:
 
 
 def _boundary(scratch: Scratch, revisions: list[str]) -> set[str]:
+    """Return the excluded commits that are parents of the included ones."""
     listed = run_git(scratch.path, "rev-list", "--boundary", "--stdin", stdin=as_lines(revisions))
     return {line[1:] for line in listed.decode().split() if line.startswith("-")}
 
 
 def rebuild(config: Config, db: Database, root: str, *, if_due: bool = False) -> None:
-    """Into one pack, without what no public member needs any more."""
+    """Rewrite a pool as one pack, without what no public member needs any more.
+
+    With `if_due`, that is done only if it is old, has many packs, or holds what was taken back.
+    """
     pool = Pool(config.data_dir, root)
     with lock(config.data_dir, f"pool {root}"):
-        packs, taint = pool.packs(), pools.taint_of(db, root)
-        is_due = len(packs) >= MOST_PACKS or not is_recent(pool.began(), REBUILT_EVERY)
-        if not taint and (not packs or (if_due and not is_due)):
+        taint = pools.taint_of(db, root)
+        if not taint and (not pool.packs() or (if_due and not _is_due_for_rebuild(pool))):
             return
         for record in repos.in_pool(db, root).values():
             if not config.mirror_path(record.name).exists():
@@ -159,5 +185,10 @@ def rebuild(config: Config, db: Database, root: str, *, if_due: bool = False) ->
             scratch.set_refs(tip for tip in pools.tips(db, root) if tip in scratch.objects)
             with suppress(GitError):  # the members then fill it anew
                 write_pack(scratch.path, ["--all", "--write-bitmap-index"], [])
-            pool.replace(next((p for p in scratch.packs() if not p.name.startswith(SHARED)), None))
+            written = [pack for pack in scratch.packs() if not pack.name.startswith(SHARED)]
+            pool.replace(written[0] if written else None)
         pools.note_rebuilt(db, root, taint)
+
+
+def _is_due_for_rebuild(pool: Pool) -> bool:
+    return len(pool.packs()) >= _MOST_PACKS or not is_recent(pool.began(), _REBUILT_EVERY)

@@ -1,5 +1,6 @@
 """Keeps mirrors tidy: checks them, expires kept tips and repacks, each when it is due."""
 
+import math
 import random
 import time
 from collections.abc import Collection, Iterator
@@ -14,7 +15,7 @@ from mirrorbot.mirror.local import Mirror
 from mirrorbot.mirror.pool import Pool
 from mirrorbot.mirror.scratch import scratch_in
 from mirrorbot.model import RefUpdate
-from mirrorbot.store import clock, pauses, repos
+from mirrorbot.store import clock, pauses, repacks, repos
 from mirrorbot.store.database import Database
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
@@ -34,6 +35,14 @@ def is_due(repo: Repo, record: RepoRecord, earliest: float) -> bool:
     """
     expiring = record.oldest_kept is not None and record.oldest_kept + repo.keep_for <= earliest
     return expiring or _is_check_due(record) or _needs_repack(repo, record)
+
+
+def next_due(repo: Repo, record: RepoRecord) -> float:
+    """Return the earliest time at which upkeep that is not due now can become due."""
+    next_check = record.next_check or math.inf
+    if record.oldest_kept is None:
+        return next_check
+    return min(next_check, record.oldest_kept + repo.keep_for)
 
 
 def _is_check_due(record: RepoRecord) -> bool:
@@ -163,7 +172,7 @@ def prune(config: Config, db: Database, name: str) -> None:
             packed = set(mirror.open().refs().values())
             record = repos.find(db, name)
             if record and record.repack_due:
-                repos.note_repack_begun(db, record.id)
+                repacks.note_begun(db, record.id)
             cleaned_period = None
             if record:
                 cleaned_period = publication.period_that_pruning_cleans(db, record.id)
@@ -178,6 +187,6 @@ def prune(config: Config, db: Database, name: str) -> None:
             awaited = Ledger(db, record.id).all_tips() if record else set()
             packs.replace_all(mirror, scratch, packed, {tip for tip in awaited if tip in objects})
     if record and record.repack_due:
-        repos.note_repack_done(db, record.id)
+        repacks.note_done(db, record.id)
     if record and cleaned_period is not None:
         publication.note_pruned(db, record.id, cleaned_period)

@@ -1,6 +1,8 @@
 """Matches the names of refs, branches and repositories by globs, and paths as .gitignore does."""
 
+import fnmatch
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -38,6 +40,21 @@ def path_matcher(patterns: tuple[str, ...]) -> Matcher:
         raise ValueError(f"a path pattern is not valid: {error}") from None
     # To a regular expression, a newline in a name would be the end of it.
     return lambda path: matches(path.replace("\n", "\r"))
+
+
+@lru_cache(maxsize=256)
+def label_matcher(patterns: tuple[str, ...]) -> Matcher:
+    """Compile globs into one test for a label, in any letter case.
+
+    A label is no path, so `*` crosses `/`. Brackets stand for themselves.
+    """
+    globs = [_folded(pattern).replace("[", "[[]") for pattern in patterns]
+    return lambda label: any(fnmatch.fnmatchcase(_folded(label), glob) for glob in globs)
+
+
+def _folded(label: str) -> str:
+    """Give one spelling to labels that look alike. An emoji may or may not end in U+FE0F."""
+    return unicodedata.normalize("NFC", label.casefold()).replace("\ufe0f", "")
 
 
 def may_overlap(patterns: tuple[str, ...], other: str) -> bool:

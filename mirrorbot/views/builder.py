@@ -1,7 +1,7 @@
 """Reads from the repository what the views of a push, a tag or a commit need."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import starmap
@@ -11,7 +11,13 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mirrorbot.config import Repo
-from mirrorbot.diff.appliable import appliable_patch, failing_patch
+from mirrorbot.diff.appliable import (
+    TOO_LARGE,
+    WITHHELD,
+    NotAppliableError,
+    appliable_patch,
+    failing_patch,
+)
 from mirrorbot.diff.compare import Diff, Differ
 from mirrorbot.diff.copies import HideDiffFiles
 from mirrorbot.diff.merges import commit_diff, edits_diff
@@ -22,7 +28,7 @@ from mirrorbot.errors import TooManyPathsError
 from mirrorbot.history.graph import Graph
 from mirrorbot.history.tags import TagHistory
 from mirrorbot.history.trailers import trailers
-from mirrorbot.model import Commit, Push, Refs
+from mirrorbot.model import Commit, FoundSecret, Push, Refs, Tag
 from mirrorbot.util.text import decode, one_line
 from mirrorbot.views import notices, values
 from mirrorbot.views.links import Links
@@ -81,6 +87,8 @@ class ViewBuilder(ExitStack):
         self._scratch = scratch
         self.links = Links(repo)
         self.objects = graph.objects
+        self.objects.mask_secrets(repo.withhold_secrets)
+        self.secrets: dict[FoundSecret, None] = {}  # what it has withheld or masked, in order
         self.repo = repo
         self._graph = graph
         self._remerger = self.enter_context(remerger(graph.objects, scratch))
@@ -140,7 +148,10 @@ class ViewBuilder(ExitStack):
 
     def withheld_in(self, commit: Commit) -> Withheld:
         """Return the rules that say which of the commit's files are withheld."""
-        return Withheld(self.objects, self._hidden, [commit], self._tree_before(commit))
+        tree = self._tree_before(commit)
+        return Withheld(
+            self.objects, self._hidden, [commit], tree, secrets=self.repo.withhold_secrets
+        )
 
     def withheld_files(self, commit: Commit) -> Sequence[str]:
         """Return the paths whose patch the commit's own mail withholds."""
@@ -151,21 +162,31 @@ class ViewBuilder(ExitStack):
 
         Call it after `commit`, since a mail from which that has left anything out gets no patch.
         """
-        patch = None
-        if len(commit.parents) > 1:
-            why = "it is a merge"
-        elif self.withheld_files(commit):
-            why = "the content of a file is withheld"
-        else:
-            why = "it is too large, or has a name that cannot be shown"
-            if budget.patches == "wanted" and not budget.left_out:
-                patch = appliable_patch(
-                    self._differ, self._tree_before(commit), commit.tree, budget.left
-                )
-        if patch is None:
-            return Verbatim(failing_patch(commit.id)), [notices.not_appliable(why)]
+        try:
+            patch = self._whole_patch(commit, budget)
+        except NotAppliableError as error:
+            return Verbatim(failing_patch(commit.id)), [notices.not_appliable(str(error))]
         budget.take([patch[:-1]], total=1, noun="patch")  # `take` counts the last line end itself
         return Verbatim(patch), []
+
+    def _whole_patch(self, commit: Commit, budget: SizeBudget) -> str:
+        """Make the patch that `git am` applies. Raises NotAppliableError if there can be none."""
+        if len(commit.parents) > 1:
+            raise NotAppliableError("it is a merge")
+        if self.withheld_files(commit):
+            raise NotAppliableError(WITHHELD)
+        if budget.patches != "wanted" or budget.left_out:
+            raise NotAppliableError(TOO_LARGE)
+        differ = self._differ_for(commit)
+        return appliable_patch(differ, self._tree_before(commit), commit.tree, budget.left)
+
+    def _note_secrets(self, source: Commit | Tag, in_files: Iterable[tuple[str, str]] = ()) -> None:
+        """Remember the secrets in an object's message and files, for the operator's alert."""
+        if source.leak:
+            found = FoundSecret(source.id, None, source.leak, is_tag=isinstance(source, Tag))
+            self.secrets[found] = None
+        for path, kind in in_files:
+            self.secrets[FoundSecret(source.id, path, kind)] = None
 
     def _diff_of(self, commit: Commit) -> Diff:
         try:
@@ -188,10 +209,13 @@ class ViewBuilder(ExitStack):
         """Make the row of an object, which need not be a commit, or be there at all."""
         kind = self.objects.type_of(object_id)
         if kind == "commit":
-            subject = subject_of(self.objects.commit(object_id))
+            commit = self.objects.commit(object_id)
+            subject = subject_of(commit)
+            if label == "new":
+                self._note_secrets(commit)
         else:
             subject = f"({kind or 'no longer available'})"
-        return Row(label, object_id, self.short_id(object_id), subject)
+        return Row(label, object_id, self.short_id(object_id), subject, kind == "commit")
 
     def rows(self, push: Push, budget: SizeBudget, *, spare: int = 0) -> list[Row]:
         """Make as many of a push's rows as fit. `spare` is as for `SizeBudget.take`."""
@@ -207,6 +231,7 @@ class ViewBuilder(ExitStack):
         if push.ref_type != "annotated tag" or not push.update.new:
             return None, set()
         tag = self.objects.tag(push.update.new)
+        self._note_secrets(tag)
         message = budget.text(values.tag_message(tag), "the tag message", tag.unread)
         shortlog = self._shortlog(tag.id)
         lines = budget.take(shortlog.lines, len(shortlog.lines), "shortlog line")
@@ -242,6 +267,7 @@ class ViewBuilder(ExitStack):
         diff = self._commit_diff(commit)
         edits = self._edits(commit) if len(commit.parents) > 1 else None
         by_hand = edits.diff if edits else Diff()
+        self._note_secrets(commit, diff.leaks + by_hand.leaks)
         # The parts take from the budget in this order. A merge's edits come before its combined
         # patch, since only they can hide nothing.
         message = budget.text(commit.message, "the commit message", commit.unread)

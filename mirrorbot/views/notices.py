@@ -33,6 +33,7 @@ class Notice(Struct, frozen=True):
     lines: tuple[str, ...]
     patch: str = ""  # safe to show already; it goes at the end of the mail
     patch_title: str = "From the automatic merge to this commit:"
+    paths: tuple[str, ...] = ()  # the file that each listed line is about, for links
 
     def brief(self) -> "Notice":
         """Return the notice cut to five lines: its start, a mark, and its last line."""
@@ -157,7 +158,8 @@ def hidden_unicode(found: Sequence[HiddenText]) -> Notice:
         places.append(f"{file_name(text.path)}:{text.line}: {characters}")
     lead = "Added lines have bidirectional or invisible characters, which can hide"
     rest = f"what code does. The first {HIDDEN_LINES_PER_FILE} in each file:"
-    return Notice("hidden-unicode", (lead, rest, *listed(places)))
+    paths = tuple(text.path for text in found[:_LISTED])
+    return Notice("hidden-unicode", (lead, rest, *listed(places)), paths=paths)
 
 
 def hidden_in_text() -> Notice:
@@ -178,13 +180,14 @@ def altered() -> Notice:
 def merge_edit(paths: Sequence[str], conflicts: Sequence[str], patch: str) -> Notice:
     """Tell which files of a merge were edited by hand or had conflicts."""
     names = []
-    for path in sorted({*paths, *conflicts}):
+    decided = sorted({*paths, *conflicts})
+    for path in decided:
         name = file_name(path)
         names.append(f"{name} (conflict)" if path in conflicts else name)
     lines = ["This merge is not what merging its parents gives. Decided by hand:", *listed(names)]
     if patch:
         lines.append("The difference follows the patch.")
-    return Notice("merge-edit", tuple(lines), patch)
+    return Notice("merge-edit", tuple(lines), patch, paths=tuple(decided[:_LISTED]))
 
 
 def merge_unchecked(cause: str) -> Notice:
@@ -196,7 +199,8 @@ def merge_unchecked(cause: str) -> Notice:
 def hidden_diff(paths: Sequence[str]) -> Notice:
     """Tell which files' patches are withheld."""
     lead = "The content of these files is not shown, by setting or by .gitattributes:"
-    return Notice("hidden-diff", (lead, *listed(paths, show=file_name)))
+    lines = (lead, *listed(paths, show=file_name))
+    return Notice("hidden-diff", lines, paths=tuple(paths[:_LISTED]))
 
 
 def about_limits(diff: Diff) -> list[Notice]:
@@ -209,7 +213,9 @@ def about_limits(diff: Diff) -> list[Notice]:
     too_large = [file.path for file in diff.files if file.too_large]
     if too_large:
         lines += ["Too large to compare, and shown by size:", *listed(too_large, show=file_name)]
-    return [Notice("truncated", (*lines, "A clone has it all."))] if lines else []
+    if not lines:
+        return []
+    return [Notice("truncated", (*lines, "A clone has it all."), paths=tuple(too_large[:_LISTED]))]
 
 
 def about_files(files: Sequence[FileChange]) -> list[Notice]:
@@ -218,12 +224,13 @@ def about_files(files: Sequence[FileChange]) -> list[Notice]:
     definitions = _ci_definitions(files)
     if definitions:
         lines = ("CI definitions changed:", *listed(definitions, show=file_name))
-        found.append(Notice("workflow", lines))
+        found.append(Notice("workflow", lines, paths=tuple(definitions[:_LISTED])))
     binaries = [file for file in files if file.binary and file.old_id != file.new_id]
     if binaries:
         heading = f"  {'old size':>11} {'new size':>11} {'difference':>11}"
         rows = listed([_sizes_row(file) for file in binaries])
-        found.append(Notice("binary", ("Binary files, in bytes:", heading, *rows)))
+        paths = tuple(file.path for file in binaries[:_LISTED])
+        found.append(Notice("binary", ("Binary files, in bytes:", heading, *rows), paths=paths))
     return found
 
 

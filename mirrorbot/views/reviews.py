@@ -44,7 +44,6 @@ class Reviews(Struct, dict=True):
     refs: Refs  # after the pushes
     default_branch: str | None
     is_off: bool = False  # if so, it looks for nothing
-    _backports: dict[str, Backports] = field(default_factory=dict)  # by the tip of each ref
     _verdicts: dict[str, Verdict] = field(default_factory=dict)
 
     @cached_property
@@ -55,6 +54,10 @@ class Reviews(Struct, dict=True):
     def _mainline(self) -> str | None:
         """The commit at the tip of the default branch."""
         return self.graph.peel(self.refs.get(self.default_branch or ""))
+
+    @cached_property
+    def _backports(self) -> Backports | None:
+        return Backports(self.graph, self._comparer, self._mainline) if self._mainline else None
 
     @cached_property
     def _branch_tips(self) -> list[str]:
@@ -131,16 +134,26 @@ class Reviews(Struct, dict=True):
             signature=signature,
         )
 
+    def find_backports(self, push: Push, rebase: Rebase | None, commits: Sequence[str]) -> None:
+        """Search now for the origins that `facts` will need, and remember them.
+
+        Processes that are forked afterwards then need no search of their own.
+        """
+        if self.is_off:
+            return
+        rebased = rebase.same | rebase.changed if rebase else {}
+        for commit in commits:
+            if commit not in rebased:
+                self._backport_origin(push, commit)
+
     def _backport_origin(self, push: Push, commit: str) -> str | None:
         """Find the commit of the default branch that a commit on another ref repeats."""
         if push.update.ref == self.default_branch:
             return None
         tip = self.graph.peel(push.update.new)
-        if not self._mainline or not tip:
+        if not self._backports or not tip:
             return None
-        if tip not in self._backports:
-            self._backports[tip] = Backports(self.graph, self._comparer, self._mainline, tip)
-        return self._backports[tip].origin(commit)
+        return self._backports.origin(commit, tip)
 
     def about_commit(self, facts: Facts, commit: str, budget: SizeBudget) -> list[Notice]:
         """Put the facts of a commit into notices."""
@@ -253,7 +266,9 @@ class Reviews(Struct, dict=True):
         def is_withheld(pair: Pair) -> bool:
             if decode(pair.old.path) in copies or decode(pair.new.path) in copies:
                 return True
-            return any(rule.has_file(pair.new, [pair.old]) for rule in rules)
+            if any(rule.has_file(pair.new, [pair.old]) for rule in rules):
+                return True
+            return any(rules[0].leak_in_file(version) for version in (pair.old, pair.new))
 
         return is_withheld
 

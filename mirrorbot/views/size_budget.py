@@ -12,7 +12,7 @@ from mirrorbot.diff.trees import TOO_MANY
 from mirrorbot.objects import LARGEST_COMMIT
 from mirrorbot.util.text import count, visible
 from mirrorbot.views import notices
-from mirrorbot.views.values import Verbatim
+from mirrorbot.views.values import Diffstat, Verbatim
 
 T = TypeVar("T")
 _MESSAGE_INDENT = 4
@@ -85,7 +85,7 @@ class SizeBudget:
         self._left = 0
         return text[:kept] + " [...]"
 
-    def diffstat(self, diff: Diff, *, summary: bool, spare: int = 0) -> str:
+    def diffstat(self, diff: Diff, *, summary: bool, spare: int = 0) -> Diffstat:
         """Write as much of a diffstat as fits. Its totals always stay."""
         files = diff.files
         if diff.too_many_paths:
@@ -94,8 +94,9 @@ class SizeBudget:
                 f"  {TOO_MANY}",
             ]
         if not files:
-            return ""
+            return Diffstat()
         lines = self.take(diff.layout.lines(), len(files), "diffstat line", spare=spare)
+        shown = files[: len(lines)]
         lines.append(diff.layout.totals)
         if summary:
             details = diff.layout.summary
@@ -108,7 +109,10 @@ class SizeBudget:
             ]
         too_large = [file.path for file in files if file.too_large]
         self._name_files("too large to compare, and shown by size", too_large)
-        return "\n".join(lines) + "\n"
+        diffstat = Diffstat("\n".join(lines) + "\n")
+        diffstat.files = shown
+        diffstat.totals = diff.layout.totals.strip()
+        return diffstat
 
     def patch(self, diff: Diff, *, margin: int = 0, what: str = "patch") -> str:
         """Write the patches of as many whole files as fit, and make them safe to show.

@@ -1,6 +1,7 @@
 """Defines the values that templates see. See docs/templates.md."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -24,6 +25,13 @@ class Verbatim(str):
     __slots__ = ()
 
 
+class Diffstat(str):
+    """A diffstat as git lays it out, which also has its parts for a template's own layout."""
+
+    files: Sequence[FileChange] = ()  # those that it has a line for
+    totals: str = ""  # such as "2 files changed, 1 insertion(+)"
+
+
 class PersonView(Struct, frozen=True):
     """An author, committer or tagger, safe to show."""
 
@@ -45,6 +53,7 @@ class Row(Struct, frozen=True):
     id: str
     short_id: str
     subject: str
+    is_commit: bool = True  # else its subject says what it is
 
     def __str__(self) -> str:
         return f"{self.label:>8} {self.short_id:<8} {self.subject}".rstrip(" ")
@@ -111,6 +120,16 @@ def _expand_tabs(line: str) -> str:
     """Replace tabs with spaces. `str.expandtabs` would count a wide character as one column."""
     *cells, last = line.split("\t")
     return "".join([cell + " " * (8 - width(cell) % 8) for cell in cells]) + last
+
+
+def with_author(row: Row, author: str) -> str:
+    """Write a row as a digest has it. The author comes last, so that `ROW` covers the name too."""
+    return f"{row} ({one_line(author, LONGEST_NAME)})" if author else str(row)
+
+
+def more_rows(number: int) -> str:
+    """Write the line that ends a digest's rows, if that many are left out."""
+    return f"{'':8} and {number:,} more"
 
 
 def subject_of(commit: Commit) -> str:

@@ -13,6 +13,7 @@ from mirrorbot.util.text import decode, encode
 from mirrorbot.web.messages import PageRequest, Reply
 from mirrorbot.web.pages import router
 from mirrorbot.web.pages.rendering import FOLDER
+from mirrorbot.web.robots import robots_mark, robots_txt
 from mirrorbot.workers.nursery import Nursery
 from mirrorbot.workers.pool import WorkerPool
 
@@ -44,9 +45,11 @@ class Site:
         """Answer a request for a page. `raw_path` is still percent-encoded, and has no prefix."""
         if raw_path in _STATIC:
             return _static_file(raw_path)
+        if raw_path == "/robots.txt":
+            return web.Response(text=robots_txt(config.http.prefix if config.http else ""))
         page_request = _page_request(request, raw_path)
         reply = await self._ask_worker(config, page_request)
-        headers = _headers(reply)
+        headers = _headers(reply) | {"X-Robots-Tag": robots_mark(page_request)}
         if reply.next_position is None:
             return web.Response(status=reply.status, body=reply.body, headers=headers)
         if self._streams >= MOST_STREAMS:

@@ -14,7 +14,7 @@ from mirrorbot.config.values import spell_duration
 from mirrorbot.errors import WorkerError
 from mirrorbot.store import after_sync, clock
 from mirrorbot.store.database import Database
-from mirrorbot.syncing.after_sync import cleared_event, deliver, follow_config
+from mirrorbot.syncing.after_sync import deliver, deliverable_event, follow_config
 from mirrorbot.util.locks import try_lock
 from mirrorbot.workers.jobs import with_secrets
 from mirrorbot.workers.nursery import Nursery
@@ -25,7 +25,7 @@ from mirrorbot.workers.threads import DatabaseThread, in_background
 log = logging.getLogger(__name__)
 
 _TASK = "after_sync"  # the start of the names of our tasks
-# A one-shot run then leaves a hook alone. One that hangs would cost a deadline for each repository.
+# After so many, a one-shot run leaves a hook alone, lest it cost a deadline for each repository.
 _MOST_TIMEOUTS = 3
 
 
@@ -43,7 +43,7 @@ class AfterSyncs:
         self._nursery = nursery
         self._supervisor = supervisor
         self._one_shot = one_shot
-        self._db: DatabaseThread | None = None  # opened only if there is a hook
+        self._db: DatabaseThread | None = None  # opened at the first task
         self._tried: set[int] = set()  # the events that have failed in a one-shot run
         self._timeouts: Counter[str] = Counter()  # by the hook's key
 
@@ -51,6 +51,8 @@ class AfterSyncs:
         """Have each hook get the events that are due, in the background."""
         for number, hook in enumerate(self.config.after_sync, 1):
             self._supervisor.start(f"{_TASK} #{number}", partial(self._work_through, hook))
+        if not self.config.after_sync:  # otherwise each hook's task sees to that
+            self._supervisor.start(f"{_TASK} expiry", self._expire_events)
 
     async def finish(self) -> None:
         """Deliver the events that are left, and wait for that."""
@@ -68,7 +70,17 @@ class AfterSyncs:
         if self._db:
             self._db.close()
 
+    def _database(self) -> DatabaseThread:
+        if not self._db:
+            self._db = DatabaseThread(self.config.data_dir)
+        return self._db
+
+    async def _expire_events(self) -> None:
+        """Delete the events of the hooks that have left the config, once their time is up."""
+        await self._database().run(partial(follow_config, self.config))
+
     def _due(self, hook: AfterSync, db: Database) -> list[int]:
+        """Return the ids of the events that a hook is to get now."""
         if hook not in self.config.after_sync:  # a reload has changed it, and starts it anew
             return []
         follow_config(self.config, db)
@@ -77,19 +89,18 @@ class AfterSyncs:
 
     async def _work_through(self, hook: AfterSync) -> None:
         """Deliver a hook's due events, unless another process is doing that."""
-        if not self._db:
-            self._db = DatabaseThread(self.config.data_dir)
         with try_lock(self.config.data_dir, f"after_sync {hook.key}") as has_lock:
             if has_lock:
                 async with aclosing(WorkerPool(self._nursery, 1)) as pool:
-                    await self._deliver_due(self._db, pool, hook)
+                    await self._deliver_due(self._database(), pool, hook)
 
     async def _deliver_due(self, db: DatabaseThread, pool: WorkerPool, hook: AfterSync) -> None:
+        """Deliver a hook's events one by one, until none is due."""
         while due := await db.run(partial(self._due, hook)):
             for event_id in due:
-                if self._has_had_its_turn(hook):
+                if self._is_to_be_left_alone(hook):
                     return
-                waiting = await db.run(partial(cleared_event, hook=hook, event_id=event_id))
+                waiting = await db.run(partial(deliverable_event, hook=hook, event_id=event_id))
                 if not waiting:
                     continue
                 error = await self._deliver(pool, hook, waiting)
@@ -98,7 +109,7 @@ class AfterSyncs:
                 else:
                     await db.run(partial(after_sync.remove, event_id=event_id))
 
-    def _has_had_its_turn(self, hook: AfterSync) -> bool:
+    def _is_to_be_left_alone(self, hook: AfterSync) -> bool:
         """Whether to stop delivering to a hook: it has left the config, or keeps timing out."""
         if hook not in self.config.after_sync:
             return True
@@ -122,6 +133,7 @@ class AfterSyncs:
     def _note_failure(
         self, hook: AfterSync, waiting: after_sync.Waiting, cause: str, db: Database
     ) -> None:
+        """Log a failed delivery, and store when the event is to be tried again."""
         self.ok = False
         if self._one_shot:
             self._tried.add(waiting.id)

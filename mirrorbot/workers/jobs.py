@@ -1,4 +1,4 @@
-"""What a worker process is asked to do. A job reports its failure, and does not raise it."""
+"""Defines the jobs that worker processes run. A job reports its failure, and does not raise it."""
 
 import time
 from collections.abc import Callable
@@ -38,6 +38,7 @@ from mirrorbot.util.urls import GitUrl
 
 R = TypeVar("R")
 
+# A worker keeps its connection from one job to the next.
 _worker_database = cache(database.connect)
 
 
@@ -48,6 +49,8 @@ def with_secrets(printed: secrets.Printed, work: Callable[[], R]) -> R:
 
 
 class Job(Struct, frozen=True, eq=False):
+    """One piece of work on one repository. Each subclass does its own in `_work`."""
+
     repo: Repo
     downstream: GitUrl | None = None  # the server that it talks to, if not the upstream
 
@@ -56,6 +59,7 @@ class Job(Struct, frozen=True, eq=False):
         return self.downstream or self.repo.upstream
 
     def run(self, config: Config) -> RepoResult:
+        """Do the work in this process, and return its result, which holds any error."""
         result = RepoResult(self.repo.name)
         result.downstream = self.downstream.clean if self.downstream else None
         try:
@@ -69,10 +73,12 @@ class Job(Struct, frozen=True, eq=False):
         raise NotImplementedError
 
     def note_lost_worker(self, db: Database, record: RepoRecord, error: str) -> None:
-        """Record what a killed worker could not."""
+        """Record, in the main process, the failure that a dead or killed worker could not."""
 
 
 class Sync(Job, frozen=True):
+    """Brings a mirror up to date, and queues its mail."""
+
     def _work(self, config: Config, result: RepoResult) -> None:
         sync(config, _worker_database(config.data_dir), self.repo, result)
 
@@ -80,11 +86,14 @@ class Sync(Job, frozen=True):
         with suppress(StoreError):  # on a full disk, the first error says more
             repos.note_failure(db, record.id, time.time(), error)
         Ledger(db, record.id).count_crash()
-        notes = record.transport  # libgit2 may be what hangs or crashes
+        # One transport may be what hangs or crashes, so the next sync starts with the other.
+        notes = record.transport
         repos.note_transport(db, record.id, replace(notes, git_first=not notes.git_first))
 
 
 class DryRun(Job, frozen=True, kw_only=True):
+    """Renders the mail that a sync would queue, and changes nothing."""
+
     visibility: publication.Visibility
     record: RepoRecord | None = None  # perhaps under its old name: a rename is not followed
 
@@ -106,12 +115,13 @@ class MailActivity(Job, frozen=True):
     def _work(self, config: Config, result: RepoResult) -> None:
         from mirrorbot.activity.mailing import mail_activity  # slow to import
 
-        repo, db = self.repo, _worker_database(config.data_dir)
+        repo = self.repo
+        db = _worker_database(config.data_dir)
         with take_turn(config.data_dir, f"activity {repo.name}") as our_turn:
             record, _ = publication.look_up(db, repo)
             if not our_turn or pauses.stops_syncing(db, record.id):
                 return
-            check = privacy_check(config, db, repo, record.id)
+            check = make_privacy_check(config, db, repo, record.id)
             try:
                 ledger = Ledger(db, record.id)
                 done = mail_activity(config, repo, ledger, self.synced_at, check, self.polled_at)
@@ -119,8 +129,10 @@ class MailActivity(Job, frozen=True):
                 result.fail(error)
                 follow_refusal(config, db, repo, record.id, result)
                 return
-        result.mails, result.warnings = done.mails, done.faults
-        result.wants_sync, result.again_in = done.wants_sync, done.again_in
+        result.mails = done.mails
+        result.warnings = done.faults
+        result.again_in = done.again_in
+        result.wants_sync = done.wants_sync
         result.wants_poll = done.wants_poll
         result.held = explain_flood(repo.name, pauses.flood_of(db, record.id))
 
@@ -128,13 +140,14 @@ class MailActivity(Job, frozen=True):
         activity.note_lost_worker(db, record.id)
 
 
-def privacy_check(
+def make_privacy_check(
     config: Config, db: Database, repo: Repo, repo_id: int
 ) -> Callable[[list[Waiting]], None]:
-    """Return what asks the forge, before events are mailed, whether strangers can read them."""
+    """Return a function that asks the forge whether strangers can read the events to be mailed."""
 
     def check(waiting: list[Waiting]) -> None:
-        if any(each.period is not None for each in waiting):
+        has_public_event = any(each.period is not None for each in waiting)
+        if has_public_event:
             confirm_public(config, db, repo)
             confirm_public_by_api(config, db, repo)
             close_members_only_talk(config, db, repo, repo_id, waiting)
@@ -145,7 +158,7 @@ def privacy_check(
 class PollForge(Job, frozen=True):
     """Asks a repository's forge for its activity, and stores that."""
 
-    feeds: tuple[str, ...] = ()  # none: all
+    feeds: tuple[str, ...] = ()  # the names of those to poll; empty for all
 
     def server(self, config: Config) -> GitUrl | None:
         project = project_of(config, self.repo)
@@ -154,7 +167,8 @@ class PollForge(Job, frozen=True):
     def _work(self, config: Config, result: RepoResult) -> None:
         from mirrorbot.activity.polling import poll_forge  # slow to import
 
-        repo, db = self.repo, _worker_database(config.data_dir)
+        repo = self.repo
+        db = _worker_database(config.data_dir)
         with take_turn(config.data_dir, f"forge {repo.name}") as our_turn:
             if not our_turn:
                 return
@@ -171,40 +185,49 @@ class PollForge(Job, frozen=True):
 
 
 class PushDownstream(Job, frozen=True):
+    """Pushes a mirror to one of its downstreams."""
+
     def _work(self, config: Config, result: RepoResult) -> None:
         assert self.downstream
         db = _worker_database(config.data_dir)
         push_downstream(config, db, self.repo, self.downstream, result)
 
     def note_lost_worker(self, db: Database, record: RepoRecord, error: str) -> None:
-        downstreams.note(db, record.id, str(self.downstream), time.time(), error, [])
+        downstreams.note(db, record.id, str(self.downstream), time.time(), error, refs=[])
 
 
 class Upkeep(Job, frozen=True):
-    everything: bool = False  # also what is not due
+    """Expires a mirror's kept tips, repacks it and checks it for damage, as far as that is due."""
+
+    everything: bool = False  # whether to do what is not due, too
 
     def server(self, config: Config) -> None:
         return None
 
     def _work(self, config: Config, result: RepoResult) -> None:
-        name, db = self.repo.name, _worker_database(config.data_dir)
+        name = self.repo.name
+        db = _worker_database(config.data_dir)
         with take_turn(config.data_dir, upkeep_lock_name(name)) as our_turn:
             record = repos.find(db, name)
             if not our_turn or not record or record.upstream != self.repo.upstream.clean:
                 return
             # A due repack may take out what has turned private, so it waits for no pause.
-            if pauses.stops_syncing(db, record.id) and not (self.everything or record.repack_due):
+            ignores_pause = self.everything or record.repack_due
+            if pauses.stops_syncing(db, record.id) and not ignores_pause:
                 return
             result.expired, damage = upkeep.run_upkeep(
                 config, db, self.repo, everything=self.everything
             )
         result.error = explain_damage(config, name, damage)
-        forks = pools.to_repack(db, record.pool) if record.pool and not damage else []
-        if name not in forks:  # two that are stuck must not wake each other
-            result.forks_due = forks
+        if record.pool and not damage:
+            forks = pools.to_repack(db, record.pool)
+            if name not in forks:  # two that are stuck must not wake each other
+                result.forks_due = forks
 
 
 class TryConnecting(Job, frozen=True):
+    """Finds out whether an upstream or a downstream lets us in, and changes nothing."""
+
     def _work(self, config: Config, result: RepoResult) -> None:
         with temporary_scratch() as scratch, opened(config.data_dir, read_only=True) as db:
             url = self.downstream or self.repo.upstream

@@ -66,14 +66,29 @@ def test_steps_of_a_pull_request_are_one_thread(upstream, mailed, hear, forge):
     hear(forge, "pull_request", pull_request(forge, "merge", head, merge))
     replies += mailed()
     assert [mail.body.split("\n")[2] for mail in replies] == [
-        "ann updated pull request #7 for main",
+        f"ann updated pull request #7 for main (now {head[:7]})",
         "ann closed pull request #7 for main",
         "ann merged pull request #7 (1 commit) into main",
     ]
     for mail in replies:
         assert mail.subject == opened.subject == "[project] [PR] Add it (#7)"
         assert mail["In-Reply-To"] == opened["Message-ID"]
-        assert mail.body.endswith(upstream.stat(upstream.base, head))
+        assert f"{upstream.stat(upstream.base, head)}\nA reply by mail" in mail.body
+    assert replies[0].rows == [("at", head[:7])]
+    assert f"Merged as {merge[:7]}\n" in replies[2].body
+
+
+def test_update_lists_the_commits_that_it_has_brought(upstream, mailed, hear):
+    first = upstream.commit(branch="topic", parents=[upstream.base])
+    second = upstream.commit(branch="topic")
+    third = upstream.commit(branch="topic")
+    other = upstream.commit("Anew", branch="other", parents=[upstream.base])
+    for step, head in [("open", first), ("close", third), ("push", third), ("push", other)]:
+        hear("github", "pull_request", pull_request("github", step, head))
+    _, _, pushed, forced = mailed()
+    assert pushed.rows == [("new", second[:7]), ("new", third[:7])]
+    assert forced.rows == [("new", other[:7])]
+    assert ["force push" in mail.body for mail in (pushed, forced)] == [False, True]
 
 
 def run(forge, number, result, branch="main", fork=False):

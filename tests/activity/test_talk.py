@@ -11,9 +11,9 @@ from mirrorbot.store import repos
 from mirrorbot.store.database import opened
 from mirrorbot.store.ledger import Ledger
 from tests.support.bot import clock_shifted
+from tests.support.talk import EVERYTHING, topic
 
 DEV, CORE = "dev@example.org", "core@example.org"
-EVERYTHING = ["pull-requests", "issues", "comments", "releases", "discussions"]
 
 
 @pytest.fixture(autouse=True)
@@ -22,46 +22,6 @@ def routes(bot, hear):
         {"to": DEV, "events": EVERYTHING, "users": "!dependabot[bot]"},
         {"to": "jobs@example.org", "events": "jobs"},
     ]
-
-
-def topic(forge, kind, step, text="Text", user="ann", comment=None, **more):
-    """Make an event's name and payload.
-
-    With `comment`, an id, the event is that comment. `more` has further fields of the comment,
-    or on GitLab, of the topic if there is no comment.
-    """
-    if forge == "gitlab":
-        return "", gitlab_topic(kind, step, text, user, comment, more)
-    fields = {
-        "number": 7,
-        "title": "A title",
-        "html_url": "https://f/7",
-        "updated_at": step,
-        "body": text,
-    }
-    if kind == "pull_request":
-        fields["base"] = {"ref": "main"}
-    payload = {"action": step, "sender": {"login": user}, kind: fields}
-    if not comment:
-        name = "issues" if kind == "issue" else kind
-        return name, payload
-    payload["comment"] = {"id": comment, "body": text, "html_url": f"https://f/7#{comment}"} | more
-    name = "pull_request_review_comment" if kind == "pull_request" else f"{kind}_comment"
-    return name, payload
-
-
-def gitlab_topic(kind, step, text, user, comment, more):
-    fields = {"iid": 7, "title": "A title", "url": "https://f/7", "updated_at": step}
-    if kind == "pull_request":
-        kind = "merge_request"
-        fields["target_branch"] = "main"
-    payload = {"user": {"username": user}}
-    if comment:
-        note = {"id": comment, "note": text, "url": f"https://f/7#{comment}"} | more
-        return payload | {"object_kind": "note", kind: fields, "object_attributes": note}
-    action = {"opened": "open", "closed": "close", "reopened": "reopen"}[step]
-    fields |= {"action": action, "description": text} | more
-    return payload | {"object_kind": kind, "object_attributes": fields}
 
 
 def hiding_of_the_issue():
@@ -89,7 +49,62 @@ def test_issue_is_one_thread_whatever_the_order_and_however_often(hear, mailed, 
     assert {mail.subject for mail in mails} == {"[project] [Issue] A title (#7)"}
     assert {mail["To"] for mail in mails} == {DEV}
     assert {mail["References"] for mail in mails[1:]} == {mails[0]["Message-ID"]}
-    assert mails[0].body.endswith("Link:  https://f/7#1\n\nann wrote:\n\n> First!\n")
+    assert mails[0].body.endswith(
+        "Link:  https://f/7#1\n\nann wrote:\n\n> First!\n\n"
+        "A reply by mail does not reach the forge. Answer at https://f/7#1\n"
+    )
+
+
+def test_sender_is_the_full_name_unless_the_config_knows_better(bot, hear, mailed):
+    bot.tables["pushers"] = {"bob": "Bob Maintainer"}
+    names = {"ann": "Ann Example", "bob": "Bobby", "eve": "bob  maintainer", "mal": "a@example.org"}
+    for number, (login, name) in enumerate(names.items(), 1):
+        event, payload = topic("gitea", "issue", "created", comment=number)
+        hear("gitea", event, payload | {"sender": {"login": login, "full_name": name}})
+    _, payload = topic("gitlab", "issue", "closed")
+    hear("gitlab", "", payload | {"user": {"username": "cem", "name": "Cem Example"}})
+    mails = mailed()
+    senders = [mail.message["From"].addresses[0].display_name for mail in mails]
+    assert senders == ["Ann Example", "Bob Maintainer", "eve", "mal", "Cem Example"]
+    assert headlines(mails)[0] == "ann commented on issue #7"
+
+
+def test_mail_says_that_it_leaves_out_hidden_text(hear, mailed):
+    hear("github", *topic("github", "issue", "opened", "<!-- Say why -->\nWhy."))
+    hear("github", *topic("github", "issue", "closed", "<!-- Say why -->\nWhy."))
+    opened, closed = mailed()
+    assert "wrote:\n\n> Why.\n\nLeft out, as on the forge's page: 1 hidden HTML" in opened.body
+    assert "Left out" not in closed.body
+
+
+def test_reviews_and_releases_have_their_time(hear, mailed):
+    name, payload = review("approved")
+    payload["review"]["submitted_at"] = "2026-01-02T03:04:05Z"
+    hear("github", name, payload)
+    release = {"id": 1, "tag_name": "v1", "html_url": "u", "published_at": "2026-01-02T03:04:05Z"}
+    hear("github", "release", {"action": "published", "release": release})
+    assert ["Time:  2026-01-02T03:04:05Z\n" in mail.body for mail in mailed()] == [True, True]
+
+
+def test_digest_has_one_entry_for_each_topic(bot, upstream, hear, mailed):
+    events = ["commits", *EVERYTHING]
+    bot.tables["route"] = [{"to": DEV, "events": events, "style": "digest"}]
+    hear("github", *topic("github", "issue", "opened"))
+    hear("github", *topic("github", "discussion", "created"))
+    for number in (1, 2):
+        hear("github", *topic("github", "issue", "created", comment=number, user="bob"))
+    hear("github", *topic("github", "issue", "closed"))
+    commit = upstream.commit("A change")
+    author = upstream.git("log", "-1", "--format=%an", commit).strip()
+    mailed()
+    bot.backdate("digest_item", "due", days=2)
+    (digest,) = mailed()
+    assert digest.subject.endswith(": 3 updates in project")
+    assert f"new {commit[:7]}  A change ({author})\n" in digest.body
+    assert (
+        "\n\n  issue #7: A title\n    https://f/7\n    ann opened issue #7\n"
+        "    bob commented on issue #7 (2 times)\n    ann closed issue #7\n"
+    ) in digest.body
 
 
 def review(state, body=None):

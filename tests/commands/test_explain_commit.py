@@ -8,12 +8,14 @@ from contextlib import closing
 
 import pytest
 
+from mirrorbot.mail import decisions
 from tests.support.bot import LIST, snapshot, with_bug_in
 
 OTHER = "other@example.org"
 
 
 def findings(bot, commit, name="project"):
+    """Return what `explain --json` finds for a commit."""
     return json.loads(bot.run("explain", name, "--commit", commit, "--json").out)["findings"]
 
 
@@ -27,6 +29,7 @@ def reasons(bot, commit, address=LIST, name="project"):
 
 
 def follow_remedy(bot, finding):
+    """Run the command that a finding recommends, and sync."""
     bot.run(*shlex.split(finding["remedy"])[1:])
     bot.sync()
 
@@ -37,6 +40,7 @@ def query(bot, sql):
 
 
 def clean_merge(upstream, first, second):
+    """Point main at a merge of two commits that changes nothing of its own, and return it."""
     tree = upstream.git("merge-tree", "--write-tree", first, second)
     merge = upstream.git("commit-tree", "-p", first, "-p", second, "-mMerge", tree)
     upstream.set("main", merge)
@@ -47,13 +51,16 @@ def test_sent_names_the_recipient_the_time_and_the_push(bot, upstream):
     commit = upstream.commit()
     bot.sync()
     (sent,) = findings(bot, commit)
-    assert (sent["reason"], sent["recipients"], sent["mail"]) == ("sent", [LIST], 1)
-    assert (sent["push"]["ref"], sent["push"]["new"]) == ("refs/heads/main", commit)
+    assert sent["reason"] == "sent"
+    assert sent["recipients"] == [LIST]
+    assert sent["mail"] == 1
+    assert sent["push"]["ref"] == "refs/heads/main"
+    assert sent["push"]["new"] == commit
     text = bot.run("explain", "project", "--commit", commit).out
     assert f"sent ({LIST}): Its mail (mail 1) was sent at {sent['time']}." in text
 
 
-def test_first_sync_and_its_remedy(new_bot, upstream, smtp):
+def test_a_commit_from_before_the_first_sync_is_sent_by_the_remedy(new_bot, upstream, smtp):
     commit, _ = upstream.chain(2)
     new_bot.sync()
     (finding,) = findings(new_bot, commit)
@@ -68,7 +75,8 @@ def test_capped_names_the_limit_of_that_time(bot, upstream):
     bot.sync()
     bot.repo["max_commit_mails"] = 50
     capped, summary = findings(bot, commit)
-    assert (capped["reason"], capped["key"]) == ("capped", "max_commit_mails")
+    assert capped["reason"] == "capped"
+    assert capped["key"] == "max_commit_mails"
     assert "max_commit_mails = 1" in capped["text"]
     assert summary["text"].startswith("The summary (mail 1) was sent")
 
@@ -86,8 +94,8 @@ def test_filtered_by_each_key_of_a_route(bot, upstream):
     code, docs = upstream.commits([("Code", {"a.c": "a"}), ("Docs", {"docs/a": "a"})])
     bot.sync()
     del bot.tables["route"]
-    told = {each["recipients"][0]: each["key"] for each in findings(bot, code)}
-    assert told == {LIST: None} | {f"{key}@example.org": key for key in keys}
+    key_by_recipient = {each["recipients"][0]: each["key"] for each in findings(bot, code)}
+    assert key_by_recipient == {LIST: None} | {f"{key}@example.org": key for key in keys}
     assert reasons(bot, docs, "paths@example.org") == [("sent", None)]
 
 
@@ -176,6 +184,21 @@ def test_a_new_branch_brings_a_route_commits_that_the_push_log_does_not_list(bot
     assert reasons(bot, commit, OTHER) == [("filtered", "branches"), ("digest", "style")]
 
 
+def list_one_commit_at_most():
+    """Lower the limit in the command's process, so that two commits are too many."""
+    decisions.MOST_ROWS = 1
+
+
+def test_commits_that_are_too_many_to_list_are_unknown_to_the_route_that_got_them(bot, upstream):
+    bot.tables["route"] = [{"to": OTHER, "branches": ["stable"], "style": "digest"}]
+    commit, tip, later = upstream.chain(3, branch="side", parents=[upstream.base])
+    bot.sync()
+    upstream.set("stable", tip)
+    bot.start("sync", prepare=list_one_commit_at_most).wait(0)
+    assert reasons(bot, commit, OTHER) == [("filtered", "branches"), ("unknown", None)]
+    assert reasons(bot, later, OTHER) == [("filtered", "branches")]
+
+
 @pytest.fixture
 def in_digest(bot, upstream):
     """A commit that waits for OTHER's digest."""
@@ -207,12 +230,13 @@ def test_a_digest_entry_is_dropped(bot, in_digest):
     assert reasons(bot, in_digest, OTHER) == [("dropped", None)]
 
 
-def test_held(bot, upstream):
+def test_a_held_commit_is_sent_after_the_remedy(bot, upstream):
     bot.repo["protect"] = ["refs/heads/main"]
     commit, _ = upstream.chain(2, parents=[])
     bot.sync(status=1)
     (finding,) = findings(bot, commit)
-    assert (finding["reason"], finding["key"]) == ("held", "protect")
+    assert finding["reason"] == "held"
+    assert finding["key"] == "protect"
     follow_remedy(bot, finding)
     assert reasons(bot, commit) == [("sent", None)]
 
@@ -226,7 +250,7 @@ def paused(bot, upstream):
     return commit
 
 
-def test_paused(bot, paused):
+def test_a_paused_mail_names_the_pause_and_is_sent_after_the_remedy(bot, paused):
     (finding,) = findings(bot, paused)
     assert finding["reason"] == "paused"
     assert "Moving house" in finding["text"]
@@ -240,7 +264,7 @@ def test_withheld_after_turning_private(bot, paused):
     assert reasons(bot, paused) == [("withheld", "private")]
 
 
-def test_dropped(bot, paused):
+def test_a_mail_that_the_operator_has_deleted_is_dropped(bot, paused):
     bot.run("outbox", "drop", "1")
     assert reasons(bot, paused) == [("dropped", None)]
 
@@ -270,11 +294,13 @@ def test_refused_and_then_dropped_for_one_recipient_of_two(bot, upstream, smtp):
     commit = upstream.commit()
     bot.sync(status=1)
     sent, refused = findings(bot, commit)
-    assert (refused["reason"], refused["remedy"]) == ("refused", "mirrorbot outbox retry 1")
+    assert refused["reason"] == "refused"
+    assert refused["remedy"] == "mirrorbot outbox retry 1"
     assert "No such user" in refused["text"]
     bot.run("outbox", "drop", "--repo", "project")
     still_sent, dropped = findings(bot, commit)
-    assert (still_sent, dropped["reason"]) == (sent, "dropped")
+    assert still_sent == sent
+    assert dropped["reason"] == "dropped"
 
 
 def test_not_fetched_yet(new_bot, upstream):
@@ -297,7 +323,9 @@ def test_records_expire_after_the_mail_and_then_it_is_unknown(bot, upstream):
     bot.sync()
     bot.backdate("mail", "delivered", days=8)
     bot.sync()
-    assert [(each["reason"], each["time"]) for each in findings(bot, commit)] == [("sent", None)]
+    (finding,) = findings(bot, commit)
+    assert finding["reason"] == "sent"
+    assert finding["time"] is None
     bot.backdate("decision", "time", days=91)
     bot.backdate("arrival", "time", days=91)
     bot.sync()
@@ -318,6 +346,18 @@ def test_the_private_time_is_unknown_after_opening(bot, upstream):
     bot.sync()
     assert reasons(bot, commit) == [("unknown", None)]
     assert reasons(bot, upstream.base) == [("first sync", None)]
+
+
+def test_opening_keeps_a_decision_that_spans_several_public_pushes(bot, upstream):
+    bot.repo.update(private=True, notify=False)
+    upstream.commit()
+    bot.sync()
+    bot.repo["private"] = False
+    commits = [upstream.commit(name, branch=name, parents=[upstream.base]) for name in "ab"]
+    bot.sync()
+    assert query(bot, "SELECT DISTINCT first_push, last_push FROM decision") == [(2, 3)]
+    for commit in commits:
+        assert reasons(bot, commit) == [("filtered", "notify")]
 
 
 def test_a_rename_changes_no_answer(bot, upstream):
@@ -363,7 +403,7 @@ def test_a_huge_push_of_many_refs_takes_few_rows_and_its_first_commit_is_found(b
     assert reasons(bot, upstream.base) == [("first sync", None)]
 
 
-def test_short_and_upper_case_ids_and_revisions(bot, upstream):
+def test_a_commit_can_be_named_by_a_short_or_upper_case_id_or_a_revision(bot, upstream):
     for given in (upstream.base[:7], upstream.base.upper(), "main", "main~0"):
         answer = json.loads(bot.run("explain", "project", "--commit", given, "--json").out)
         assert answer["commit"] == upstream.base
@@ -375,7 +415,8 @@ def test_a_tag_gets_the_answer_for_its_commit_and_for_itself(bot, upstream):
     bot.sync()
     for given in ("v1", tag[:10], "light"):
         first_sync, sent = findings(bot, given)
-        assert (first_sync["reason"], sent["reason"]) == ("first sync", "sent")
+        assert first_sync["reason"] == "first sync"
+        assert sent["reason"] == "sent"
         assert sent["mail"]
 
 

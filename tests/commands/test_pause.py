@@ -162,3 +162,8 @@ def test_narrowing_a_pause_promises_nothing_while_all_are_paused(new_bot):
     new_bot.run("pause")
     new_bot.run("pause", "project")
     assert "go on again" not in new_bot.run("pause", "project", "--mail").out
+
+
+def test_name_given_twice_pauses_a_repository_that_has_never_synced(new_bot):
+    new_bot.run("pause", "project", "project")
+    assert "Resumed: project" in new_bot.run("resume", "project").out

@@ -193,7 +193,8 @@ def test_burst_of_1000_events_during_a_run_is_one_more_run(bot, daemon, upstream
     assert pushers(own) == ["user0", "user1"]
     assert [short for _, short in overview.rows[:2]] == [tip[:7] for tip in tips[3:5]]
     # Each of the two runs lists the refs, and then asks whether upstream has been renamed.
-    assert sum("info/refs" in path for path, _ in server.requests) == 4
+    # The large fetch is left to git, which lists them once more.
+    assert sum("info/refs" in path for path, _ in server.requests) == 5
 
 
 def test_sigkill_loses_no_event_and_sigterm_drains(bot, daemon, upstream, smtp):

@@ -43,3 +43,15 @@ def test_refused_host_name_and_sender_lose_no_mail(bot, upstream, smtp, postfix)
     del bot.tables["mail"]["envelope_from"]
     bot.sync()
     assert {mail["X-Git-Rev"] for mail in smtp.wait(3)} == {None, *commits}
+
+
+def test_html_mail_reaches_a_subscriber_with_both_parts(bot, upstream, smtp, postfix):
+    bot.tables["smtp"] |= {"port": postfix, "helo_name": "git.example.org"}
+    bot.repo.update(to=LIST, html=True)
+    long_line = "x" * 5000
+    commit = upstream.commit("Änderung", {"a": f"Grüße\n.\nFrom here\n{long_line}\n"})
+    bot.sync()
+    (mail,) = smtp.wait(1)
+    assert mail["List-Id"] == "<commits>"
+    assert mail.shown_commit == upstream.show(commit)
+    assert f"+Grüße\n+.\n+From here\n+{long_line}\n" in mail.html

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import mirrorbot
-from mirrorbot.diff import renames, similarity
+from mirrorbot.diff import renames
 from tests.support.mail import Received, read_mbox
 from tests.support.repos import EXECUTABLE, FILE, SUBMODULE, SYMLINK, numbered
 
@@ -56,7 +56,6 @@ def edited(dice, file):
         start = dice.randint(0, len(lines))
         replacement = random_text(dice, dice.randrange(4)).splitlines(keepends=True)
         lines[start : start + dice.randrange(4)] = replacement
-    # Each text ends in a newline, since git's versions score an unfinished last line differently.
     return dice.choice([mode] * 5 + [EXECUTABLE]), "".join(lines)
 
 
@@ -206,8 +205,7 @@ def test_each_mailed_text_patch_applies_and_gives_the_tree(bot, upstream, mailed
 
 
 @pytest.mark.parametrize("detect", DETECT)
-def test_many_alike_candidates_are_paired_as_git_pairs_them(upstream, detect, monkeypatch):
-    monkeypatch.setattr(similarity, "_INDEXED_CHUNKS", 100)  # several batches of sources
+def test_many_alike_candidates_are_paired_as_git_pairs_them(upstream, detect):
     dice = random.Random(3)
 
     def alike():
@@ -222,10 +220,31 @@ def test_many_alike_candidates_are_paired_as_git_pairs_them(upstream, detect, mo
     assert ours == upstream.stat(old, new, DETECT[detect])
 
 
-def test_unfinished_last_line_counts_as_in_newer_git(upstream):
+def test_unfinished_last_line_counts_as_in_git(upstream):
     old = upstream.commit(files={"a": "one\n" + "z" * 60})
     new = upstream.commit(files={"a": None, "b": "two\n" + "z" * 60})
-    assert " rename a => b (93%)\n" in mirrorbot.diffstat(upstream.path, old, new)
+    assert mirrorbot.diffstat(upstream.path, old, new) == upstream.stat(old, new)
+
+
+@pytest.mark.parametrize("detect", DETECT)
+def test_huge_file_is_paired_only_with_an_exact_copy(upstream, monkeypatch, detect):
+    monkeypatch.setattr(renames, "MAX_FILE_SIZE", 300)
+    texts = {"a": numbered(100, "a"), "b": numbered(100, "b"), "small": numbered(20)}
+    texts["shrinks"] = numbered(70, "c")
+    moved = {":a*": texts["a"], "b[\n": texts["b"] + "more\n", "tiny": texts["small"] + "more\n"}
+    moved["shrunk"] = numbered(60, "c")
+    old, new = upstream.commits([("Add", texts), ("Move", dict.fromkeys(texts) | moved)])
+    stat = mirrorbot.diffstat(upstream.path, old, new, detect=detect)
+    assert re.findall(r" rename (\S+ => \S+)", stat) == ["a => :a*", "small => tiny"]
+
+
+def test_file_that_a_merge_renames_by_hand_is_paired(upstream):
+    base = upstream.commit(files={"f": numbered(30)})
+    ours = upstream.commit(files={"f": "top\n" + numbered(30)})
+    theirs = upstream.commit(files={"f": numbered(30) + "end\n"}, parents=[base])
+    files = {"f": None, "g": f"top\n{numbered(30)}end\nmore\n"}
+    merge = upstream.commit("Merge", files, parents=[ours, theirs])
+    assert "| rename from f\n| rename to g\n" in mails_of(upstream, ours, merge)[merge].notice_text
 
 
 @pytest.fixture

@@ -99,6 +99,20 @@ def test_we_follow_grok_manifest(new_bot, upstream, make_repo, smtp, tmp_path):
         assert {repo["name"] for repo in new_bot.status()["repos"]} == {"project", "pub/b c"}
 
 
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        (["/old.git", "pub/older"], ("old", "pub/older")),
+        (["/../x.git", "/b.git", 7], ()),
+        ("/old.git", ()),
+        (None, ()),
+    ],
+)
+def test_symlinks_are_plain_paths_of_no_other_entry(given, kept):
+    data = json.dumps({"/a.git": {"symlinks": given}, "/b.git": {}}).encode()
+    assert manifest.parse(data, parse_url("https://example.org/git")).repos[0].symlinks == kept
+
+
 def test_paths_in_a_manifest_stay_under_the_site():
     odd = [
         "/../x.git",

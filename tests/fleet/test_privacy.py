@@ -13,11 +13,16 @@ from tests.support.bot import LIST
 from tests.support.daemon import request
 from tests.support.http import GitHandler, git_http
 
-CORE, ADMIN, DIGEST = "core@example.org", "infra@example.org", "digest@example.org"
+CORE = "core@example.org"
+ADMIN = "infra@example.org"
+DIGEST = "digest@example.org"
 
 
 class Site(GitHandler):
-    """A GitLab that lists one project. `.stranger` is what git without a login gets."""
+    """A GitLab that lists one project. `.stranger` is what git without a login gets.
+
+    `.asked` counts the requests that mirrorbot makes as a stranger.
+    """
 
     def answer(self, body):
         server = self.server
@@ -25,18 +30,18 @@ class Site(GitHandler):
             return self.reply(server.api_status, json.dumps([server.project]).encode())
         if self.headers["Authorization"]:
             return super().answer(body)
-        server.asked += "mirrorbot" in self.headers["User-Agent"]
-        ours = "mirrorbot" not in self.headers["User-Agent"]
+        is_stranger = "mirrorbot" in self.headers["User-Agent"]  # else a fetch, yet to log in
+        if is_stranger:
+            server.asked += 1
         if server.stranger == "at the POST" and self.command == "POST":
             return self.reply(401)
-        if server.stranger == "a login page" and not ours:
-            return self.reply(
-                *((200, b"<html>") if "login" in self.path else (302, b"", {"Location": "/login"}))
-            )
+        if server.stranger == "a login page" and is_stranger:
+            if "login" in self.path:
+                return self.reply(200, b"<html>")
+            return self.reply(302, headers={"Location": "/login"})
         if isinstance(server.stranger, int) and server.stranger != 200:
-            return self.reply(
-                401 if ours else server.stranger, headers={"WWW-Authenticate": "Basic"}
-            )
+            status = server.stranger if is_stranger else 401
+            return self.reply(status, headers={"WWW-Authenticate": "Basic"})
         return super().answer(body)
 
     def reply(self, status, body=b"", headers=None):
@@ -46,13 +51,15 @@ class Site(GitHandler):
 
 @pytest.fixture
 def site(new_bot, upstream, make_repo, monkeypatch):
+    """The bot discovers `upstream` here. `.public` is its downstream, and `.vault` a spare one."""
     monkeypatch.setenv("TOKEN", "api-t0ken")
     with git_http(
         upstream.path.parent, handler=Site, stranger=200, asked=0, api_status=200
     ) as site:
         site.project = {"id": 1, "path_with_namespace": "org/project", "visibility": "public"}
         site.project["http_url_to_repo"] = f"{site.url}/project.git"
-        site.public, site.vault = make_repo("public/project"), make_repo("vault/project")
+        site.public = make_repo("public/project")
+        site.vault = make_repo("vault/project")
         site.table = {"forge": "gitlab", "owner": "org", "api_url": site.url, "name": "{repo}"}
         site.table |= {"to": LIST, "private_to": CORE, "include_private": True}
         site.table["push_to"] = site.public.url.replace("project.git", "{repo}.git")
@@ -79,18 +86,29 @@ def test_what_a_stranger_cannot_read_is_private(new_bot, site, upstream, smtp, s
     new_bot.sync()
     assert readers(smtp) == [ADMIN, CORE]
     assert site.public.refs() == {}
+
+
+def test_private_repository_is_pushed_only_to_its_private_push_to(new_bot, site, upstream):
+    site.stranger = 401
+    new_bot.sync()
     assert "set private_push_to" in new_bot.repo_status()["warnings"][0]
     assert "set private_push_to" in new_bot.run("check").err
     site.table["private_push_to"] = site.vault.url.replace("project.git", "{repo}.git")
     new_bot.sync()
-    assert (site.public.refs(), site.vault.refs()) == ({}, upstream.refs())
+    assert site.public.refs() == {}
+    assert site.vault.refs() == upstream.refs()
 
 
-def test_answer_is_remembered_and_an_outage_flips_nothing(new_bot, site, upstream, smtp):
+def test_answer_is_remembered(new_bot, site):
     new_bot.sync()
     site.asked = 0
     new_bot.sync()
     assert site.asked == 0
+
+
+def test_outage_leaves_an_old_answer_standing(new_bot, site, upstream, smtp):
+    new_bot.sync()
+    site.asked = 0
     with opened(new_bot.data) as db:
         db.execute(
             "UPDATE discovered SET repo = CAST(json_set(CAST(repo AS TEXT), '$.asked', ?) AS BLOB)",
@@ -99,11 +117,14 @@ def test_answer_is_remembered_and_an_outage_flips_nothing(new_bot, site, upstrea
     site.stranger = 503
     upstream.commit()
     new_bot.sync()
-    assert (readers(smtp), site.asked) == ([LIST], 2)
+    assert readers(smtp) == [LIST]
+    assert site.asked == 2
 
 
-@pytest.mark.parametrize("include_private", [True, False])
-def test_closing_stops_new_and_waiting_mail(new_bot, site, upstream, smtp, include_private):
+@pytest.mark.parametrize(
+    ("include_private", "mailed"), [(True, [CORE, ADMIN, ADMIN]), (False, [ADMIN, ADMIN])]
+)
+def test_closing_stops_new_and_waiting_mail(new_bot, site, upstream, smtp, include_private, mailed):
     site.table["include_private"] = include_private
     new_bot.sync()
     smtp.stop()
@@ -120,7 +141,7 @@ def test_closing_stops_new_and_waiting_mail(new_bot, site, upstream, smtp, inclu
     new_bot.sync()
     new_bot.run("outbox", "retry")
     new_bot.sync()
-    assert sorted(readers(smtp)) == [CORE] * include_private + [ADMIN] * 2
+    assert sorted(readers(smtp)) == mailed
     assert new_bot.outbox_counts() == {"waiting": 0, "failed": 3}
     assert site.public.refs() == pushed
     new_bot.run("outbox", "retry", "1")
@@ -141,11 +162,13 @@ def test_listing_that_the_release_stored_waits_for_an_answer(
     with opened(bot.data) as db:
         older = "json_remove(CAST(repo AS TEXT), '$.asked', '$.readable')"
         db.execute(f"UPDATE discovered SET repo = CAST({older} AS BLOB)")
-    site.stranger, site.api_status = 503, 500
+    site.stranger = 503
+    site.api_status = 500
     upstream.commit()
     smtp.start()
     daemon.start().wait_for_log("discovery-failed")
-    assert (daemon.stop(), readers(smtp)) == (0, [])
+    assert daemon.stop() == 0
+    assert readers(smtp) == []
     site.stranger = answer
     bot.sync(status=1)
     assert sorted(readers(smtp)) == sorted(mailed)
@@ -189,24 +212,30 @@ def test_pull_request_event_tells_that_it_turned_private(daemon, site, smtp):
     daemon.bot.tables["route"] = [{"to": LIST, "events": "pull-requests"}]
     daemon.start().wait_for_log("synced")
     project = {"git_http_url": site.project["http_url_to_repo"], "visibility_level": 0}
-    request = {"iid": 1, "title": "Secret", "target_branch": "main", "action": "open"}
-    event = {"object_kind": "merge_request", "project": project, "object_attributes": request}
+    attributes = {"iid": 1, "title": "Secret", "target_branch": "main", "action": "open"}
+    event = {"object_kind": "merge_request", "project": project, "object_attributes": attributes}
     assert daemon.post("gitlab", event) == 202
     assert daemon.stop() == 0
     assert LIST not in readers(smtp)
 
 
-@pytest.mark.parametrize(
-    ("table", "pushed"), [("repo", True), ("defaults", False), ("both", False)]
-)
-def test_push_to_serves_a_private_repository_only_if_named_for_it(
-    new_bot, upstream, make_repo, table, pushed
-):
-    copy = make_repo("copy/project")
-    target = {"push_to": copy.url.replace("project.git", "{repo}.git")}
-    new_bot.tables["defaults"] = {"defaults": target, "both": target | {"private": True}}.get(
-        table, {}
-    )
-    new_bot.repo.update({"private": True} | (target if table == "repo" else {}))
+@pytest.fixture
+def copy(make_repo):
+    """An empty downstream. `.push_to` is the setting that leads there."""
+    repo = make_repo("copy/project")
+    repo.push_to = repo.url.replace("project.git", "{repo}.git")
+    return repo
+
+
+def test_private_repository_goes_to_a_push_to_of_its_own(new_bot, upstream, copy):
+    new_bot.repo.update(private=True, push_to=copy.push_to)
     new_bot.sync()
-    assert copy.refs() == (upstream.refs() if pushed else {})
+    assert copy.refs() == upstream.refs()
+
+
+@pytest.mark.parametrize("other_defaults", [{}, {"private": True}])
+def test_private_repository_does_not_go_to_an_inherited_push_to(new_bot, copy, other_defaults):
+    new_bot.tables["defaults"] = {"push_to": copy.push_to, **other_defaults}
+    new_bot.repo["private"] = True
+    new_bot.sync()
+    assert copy.refs() == {}

@@ -21,7 +21,15 @@ from tests.support.http import Handler, serving
 DAY = 86400
 NOW = 20_000 * DAY + 0.5
 LISTED = ListedRepo(
-    1, "org/app", "https://github.com/org/app.git", None, None, False, False, False, 0
+    id=1,
+    path="org/app",
+    clone_url="https://github.com/org/app.git",
+    ssh_url=None,
+    web_url=None,
+    private=False,
+    fork=False,
+    archived=False,
+    created=0,
 )
 
 
@@ -75,8 +83,10 @@ def public_repos(asked):
 
 
 def test_daily_questions_are_spread_over_the_day():
-    repos, turns, sizes = public_repos(NOW), Counter(), []
-    for listing in range(1, 97):
+    repos = public_repos(NOW)
+    turns = Counter()
+    sizes = []
+    for listing in range(1, 97):  # one every quarter of an hour
         now = NOW + 900 * listing
         due = strangers.due_for_asking(repos, now)
         sizes.append(len(due))
@@ -93,18 +103,18 @@ def test_after_a_stop_only_answers_that_no_longer_count_are_renewed_at_once(days
 
 
 @pytest.mark.parametrize(
-    "keys",
+    "clone_url",
     [
-        {"clone_url": "https://git.example.org/app.git"},
-        {"clone_url": "https://git.example.org/{repo}/{path}.git"},
-        {"clone_url": "/srv/{path}.git"},
-        {"clone_url": "https://bot:secret@git.example.org/{path}.git"},
-        {"clone_url": "git@git.example.org:{path}.git"},
+        "https://git.example.org/app.git",
+        "https://git.example.org/{repo}/{path}.git",
+        "/srv/{path}.git",
+        "https://bot:secret@git.example.org/{path}.git",
+        "git@git.example.org:{path}.git",
     ],
 )
-def test_unusable_clone_url_is_refused(configured, keys):
+def test_unusable_clone_url_is_refused(configured, clone_url):
     with pytest.raises(ConfigError, match=r"\[\[discover\]\].* clone_url"):
-        configured(**keys)
+        configured(clone_url=clone_url)
 
 
 def test_with_an_ssh_clone_url_a_stranger_goes_to_the_site_of_the_api(configured):
@@ -129,15 +139,21 @@ def log_in(bot, owner, monkeypatch):
     bot.tables["credential"] = [{"url": owner.url, "password_env": "TOKEN"}]
 
 
-def test_error_names_the_clone_url_that_mends_it(daemon, owner, elsewhere, smtp, monkeypatch):
-    bot, clone_url = daemon.bot, f"{owner.url}/{{path}}.git"
-    assert f'set clone_url = "{clone_url}"' in bot.sync(status=1).err
-    owner.table["clone_url"] = clone_url
+def test_error_names_the_clone_url_that_mends_it(new_bot, owner, elsewhere):
+    assert f'set clone_url = "{owner.url}/{{path}}.git"' in new_bot.sync(status=1).err
+
+
+def test_with_a_clone_url_webhooks_may_still_name_the_listed_address(
+    daemon, owner, elsewhere, smtp, monkeypatch
+):
+    bot = daemon.bot
+    bot.sync(status=1)  # at the listed address
+    owner.table["clone_url"] = f"{owner.url}/{{path}}.git"
     log_in(bot, owner, monkeypatch)
     bot.sync()
     bot.tables["route"] = [{"to": LIST, "events": "issues"}]
     daemon.start()
-    assert daemon.post("gitlab", owner.issue_event("one")) == 202  # with the listed address
+    assert daemon.post("gitlab", owner.issue_event("one")) == 202
     assert smtp.wait(1)[0]["To"] == LIST
 
 

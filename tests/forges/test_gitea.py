@@ -99,7 +99,7 @@ def test_discovery_webhooks_downstream_and_a_pull_request(daemon, upstream, smtp
         assert f"\n{USER} merged pull request #1 (1 commit) into main\n" in merged.body
         assert merged["In-Reply-To"] == opened["Message-ID"]
         for mail in (opened, merged):
-            assert mail.body.split("changes:\n")[1] == upstream.stat(new, head)
+            assert f"changes:\n{upstream.stat(new, head)}\nA reply by mail" in mail.body
         assert daemon.stop() == 0
     assert token not in daemon.log + json.dumps(bot.status())
 

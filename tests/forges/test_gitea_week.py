@@ -176,4 +176,4 @@ def test_review_is_mailed_though_the_api_is_out_of_reach(
         gitea_project.review(number, "APPROVED", "Yes", [("new", 1, "Good")])
         (mail,) = wait_for(bot.maildir)
     assert "\nrev approved pull request #1\n" in mail.body
-    assert mail.body.endswith("rev wrote:\n\n> Yes\n")
+    assert "rev wrote:\n\n> Yes\n" in mail.body

@@ -53,7 +53,9 @@ def as_paired(event):
     """Keep of an event's identity only what pairs a webhook with a poll."""
     if isinstance(event, RunEvent):
         return event
-    return replace(event, identity=event.identity if event.action == "commented" else None)
+    identity = event.identity if event.action == "commented" else None
+    # A poll finds out where uploads are only for a text that has one.
+    return replace(event, identity=identity, link_bases=replace(event.link_bases, uploads=None))
 
 
 def test_poll_gives_the_same_events_as_webhooks(project, reader):

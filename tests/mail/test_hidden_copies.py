@@ -63,10 +63,12 @@ def test_copy_of_one_short_line_is_withheld(upstream, last_mail):
 
 
 def test_rename_past_the_limit_is_withheld(upstream, last_mail, monkeypatch):
-    monkeypatch.setattr(renames, "RENAME_LIMIT", 0)
+    monkeypatch.setattr(renames, "RENAME_LIMIT", 1)
     upstream.commit(files={"keys/a": SECRET})
-    upstream.commit(files={"keys/a": None, "open": EDITED})
-    assert_withheld(last_mail())
+    upstream.commit(files={"keys/a": None, "open": EDITED, "other": "more\n"})
+    mail = last_mail()
+    assert "the full search for renames" in mail.notice_text
+    assert_withheld(mail)
 
 
 def test_exact_copy_of_a_file_too_large_to_compare_is_withheld(upstream, last_mail, monkeypatch):

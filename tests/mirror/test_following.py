@@ -140,6 +140,25 @@ def test_bare_clone_is_adopted(new_bot, upstream, smtp):
     assert list(new_bot.mirror().refs("refs/mirrorbot").values()) == [upstream.base]
 
 
+def test_new_mirror_is_not_synced_through_a_link_to_another(bot, upstream, make_repo):
+    other = make_repo("other")
+    other.commit("Another start")
+    bot.mirror("other").path.symlink_to(bot.mirror().path)
+    bot.tables["repo"].append({"upstream": other.url})
+    assert "a link to another mirror" in bot.sync("other").err
+    assert bot.mirror().refs() == upstream.refs()
+    assert bot.mirror("other").refs() == other.refs()
+
+
+def test_link_to_a_clone_elsewhere_is_adopted(new_bot, upstream, tmp_path):
+    upstream.git("clone", "-q", "--mirror", ".", tmp_path / "elsewhere.git")
+    link = new_bot.mirror().path
+    link.parent.mkdir(parents=True)
+    link.symlink_to(tmp_path / "elsewhere.git")
+    new_bot.sync()
+    assert link.is_symlink()
+
+
 @pytest.mark.parametrize(
     ("extension", "has_stub", "remedy"),
     [

@@ -99,9 +99,12 @@ class Repo:
             self.pushes.append(tips | details | {"actor": user(by)})
         self._hook("push", None, by, pusher={"name": by}, **tips)
 
-    def open_issue(self, title="An issue", body="Text", by="ann"):
+    def open_issue(self, title="An issue", body="Text", by="ann", labels=()):
         number = self._new_topic(self.topics, "issues", title, body, by)["number"]
+        self.topics[number]["labels"] = [{"name": name} for name in labels]
         self._step(number, "opened", by)
+        for name in labels:
+            self._labelling(number, "labeled", name, by)
         return number
 
     def open_pull(self, title="A change", body="Text", by="ann", head="1" * 40, draft=False):
@@ -153,8 +156,11 @@ class Repo:
 
     def label(self, number, name="bug", by="bob"):
         self.topics[number]["labels"].append({"name": name})
-        self._entry(number, "labeled", by, label={"name": name})
-        self._step(number, "labeled", by)
+        self._labelling(number, "labeled", name, by)
+
+    def unlabel(self, number, name="bug", by="bob"):
+        self.topics[number]["labels"].remove({"name": name})
+        self._labelling(number, "unlabeled", name, by)
 
     def comment(self, number, body="A comment", by="bob"):
         comment = self._remark(f"{self.topics[number]['html_url']}#issuecomment-", body, by)
@@ -302,6 +308,12 @@ class Repo:
             self._hook("pull_request", action, by, pull_request=topic)
         else:
             self._hook("issues", action, by, issue=topic)
+
+    def _labelling(self, number, action, name, by):
+        self._entry(number, action, by, label={"name": name})
+        self._step(number, action, by)
+        _, payload = self.hooks[-1]
+        payload["label"] = {"name": name}
 
     def _run_hook(self, action, run):
         workflow = {"id": run["workflow_id"], "name": run["name"]}

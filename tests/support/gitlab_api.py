@@ -134,6 +134,11 @@ class _Visit:
                 its = ("MergeRequest", int(number))
                 notes = project.notes
                 return self.page(n for n in notes if (n["noteable_type"], n["noteable_iid"]) == its)
+            case [folder, number, "resource_label_events"]:
+                if not self.token:
+                    raise _RefusalError(401)
+                topic = getattr(project, folder)[int(number)]
+                return self.page(project.label_events.get(topic["web_url"], []), "id")
             case ["releases"]:
                 self.require(project, "releases")
                 return self.page(project.releases)

@@ -12,6 +12,10 @@ def _user(login):
     return {"username": login} if login else None
 
 
+def _hooked_labels(names):
+    return [{"title": name} for name in names]
+
+
 def seconds(text):
     return datetime.fromisoformat(text).timestamp()
 
@@ -31,6 +35,7 @@ class Project:
         self.levels = dict.fromkeys(UNITS, "enabled")
         self.issues, self.merge_requests, self.pipelines = {}, {}, {}
         self.log, self.releases, self.notes, self.commits = [], [], [], {}
+        self.label_events = {}  # by the topic's page
 
     def open_issue(self, title="An issue", text="Text", user="ann", *, confidential=False):
         issue = self._new_topic(self.issues, "issues", title, text)
@@ -62,6 +67,17 @@ class Project:
         changes = {key: {"previous": topic[key], "current": new} for key, new in fields.items()}
         topic |= fields | {"updated_at": self.site.stamp()}
         return self._topic_hook(topic, "update", user) | {"changes": changes}
+
+    def set_labels(self, topic, *names, user="bob"):
+        before = topic["labels"]
+        payload = self.edit(topic, user, labels=list(names))
+        for name in sorted(set(before) ^ set(names)):
+            event = {"id": self.site.new_id(), "user": _user(user), "label": {"name": name}}
+            event["action"] = "add" if name in names else "remove"
+            event["created_at"] = topic["updated_at"]
+            self.label_events.setdefault(topic["web_url"], []).append(event)
+        change = {"previous": _hooked_labels(before), "current": _hooked_labels(names)}
+        return payload | {"changes": {"labels": change}}
 
     def mark_ready(self, topic, user="ann"):
         payload = self.edit(topic, user, draft=False)
@@ -140,6 +156,7 @@ class Project:
         number = max(topics, default=0) + 1
         topic = topics[number] = {"iid": number, "project_id": self.id, "state": "opened"}
         topic |= {"title": title, "description": text, "created_at": self.site.stamp()}
+        topic |= {"labels": [], "author": _user("ann")}
         topic["web_url"] = f"{self.web_url}/-/{folder}/{number}"
         return topic
 
@@ -183,7 +200,11 @@ class Project:
 
     def _attributes(self, topic):
         last_commit = {"last_commit": {"id": topic["sha"]}} if "sha" in topic else {}
-        return topic | {"url": topic["web_url"]} | last_commit
+        return (
+            topic
+            | {"url": topic["web_url"], "labels": _hooked_labels(topic["labels"])}
+            | last_commit
+        )
 
     def _topic_hook(self, topic, action, user, **more):
         kind = "merge_request" if "sha" in topic else "issue"
@@ -196,4 +217,5 @@ class Project:
     def _hook(self, kind):
         level = {"public": 20, "internal": 10, "private": 0}[self.visibility]
         project = {"id": self.id, "git_http_url": self.clone_url, "web_url": self.web_url}
+        project["path_with_namespace"] = self.path
         return {"object_kind": kind, "project": project | {"visibility_level": level}}

@@ -18,7 +18,9 @@ class Received:
             raw.replace(b"\r\n", b"\n"), policy=email.policy.default
         )
         self.subject = str(self.message["Subject"])
-        self.body = self.message.get_payload(decode=True).decode()
+        parts = {part.get_content_type(): part for part in self.message.walk()}
+        self.body = parts["text/plain"].get_payload(decode=True).decode()
+        self.html = parts["text/html"].get_content() if "text/html" in parts else None
 
     def __getitem__(self, name):
         value = self.message[name]
@@ -54,7 +56,7 @@ class Received:
         assert max(map(len, lines)) <= 998
         assert not re.search(rb"[\0\r\n]", b"".join(lines))
         assert b"".join(lines[: lines.index(b"")]).isascii()
-        assert not self.message.defects
+        assert not [part.defects for part in self.message.walk() if part.defects]
         assert not [(name, value.defects) for name, value in self.message.items() if value.defects]
         assert len(self["Message-ID"]) < 78
 

@@ -3,6 +3,8 @@
 import hmac
 import json
 
+import pytest
+
 from tests.support import wait_for
 from tests.support.http import Handler, serving
 
@@ -60,21 +62,32 @@ class Receiver(Handler):
         self.reply(self.server.status)
 
 
-def test_url_is_signed_retried_and_hears_of_nothing_private(bot, upstream, monkeypatch):
+@pytest.fixture
+def receiver(bot, monkeypatch):
+    """A server to which the bot posts its events, signed with the secret `s1gning`."""
     monkeypatch.setenv("SECRET", "s1gning")
-    with serving(Receiver, posts=[], status=503) as server:
+    with serving(Receiver, posts=[], status=204) as server:
         bot.tables["after_sync"] = [{"url": f"{server.url}/t0ken?a=b", "secret_env": "SECRET"}]
-        upstream.commit()
-        assert "t0ken" not in bot.sync(status=1).err
-        server.status = 204
-        bot.sync()
-        bot.repo["private"] = True
-        upstream.commit()
-        bot.sync()
-    first, retry = server.posts
+        yield server
+
+
+def test_failed_post_is_repeated_with_its_signature_and_shows_no_token(bot, upstream, receiver):
+    receiver.status = 503
+    upstream.commit()
+    assert "t0ken" not in bot.sync(status=1).err
+    receiver.status = 204
+    bot.sync()
+    first, retry = receiver.posts
     assert retry == first
     signature, body = first
     assert signature == "sha256=" + hmac.new(b"s1gning", body, "sha256").hexdigest()
+
+
+def test_url_hears_of_nothing_private(bot, upstream, receiver):
+    bot.repo["private"] = True
+    upstream.commit()
+    bot.sync()
+    assert receiver.posts == []
 
 
 def test_corrected_table_keeps_its_events_when_another_is_added(bot, upstream):
@@ -97,6 +110,18 @@ def test_failures_of_the_last_table_are_no_problem_once_it_is_removed(bot, upstr
     assert "after_sync" in bot.run("status", "--check", status=1).out
     del bot.tables["after_sync"]
     assert bot.run("status", "--check").out == ""
+
+
+def test_events_of_the_last_table_expire_five_days_after_it_is_removed(bot, upstream):
+    bot.tables["after_sync"] = [{"command": "false"}]
+    upstream.commit()
+    bot.sync(status=1)
+    del bot.tables["after_sync"]
+    bot.sync()
+    assert "after_sync" in bot.repo_status()["warnings"][0]
+    bot.backdate("after_sync", "first_failure", days=6)
+    bot.sync()
+    assert bot.repo_status()["warnings"] == []
 
 
 def test_event_from_before_a_closing_is_not_delivered_after_an_opening(bot, upstream):

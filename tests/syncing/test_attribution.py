@@ -1,4 +1,4 @@
-"""What webhooks reported, against what was fetched."""
+"""Who is said to have pushed, when webhooks agree or disagree with what was fetched."""
 
 import time
 
@@ -12,6 +12,8 @@ from tests.support import wait_for
 
 @pytest.fixture
 def report(bot):
+    """Stores a push as a webhook would. With `hooked`, later syncs expect more webhooks."""
+
     def store(old, new, pusher, ref="refs/heads/main", hooked=False):
         with opened(bot.data) as db:
             events.add(db, 1, RefUpdate(ref, old, new, pusher=pusher), time.time())
@@ -21,21 +23,24 @@ def report(bot):
     return store
 
 
+def pusher_in(mail):
+    return mail.body.split("\n")[2].split(" pushed ")[0]
+
+
 def told(mails):
-    return [
-        (mail.body.split("\n")[2].split(" pushed ")[0], mail["X-Git-Oldrev"], mail["X-Git-Newrev"])
-        for mail in mails
-        if mail.kind != "diff"
-    ]
+    """Return the pusher, the old tip and the new tip of each push that the mails tell of."""
+    summaries = [mail for mail in mails if mail.kind != "diff"]
+    return [(pusher_in(mail), mail["X-Git-Oldrev"], mail["X-Git-Newrev"]) for mail in summaries]
 
 
 def push_log(bot):
     with opened(bot.data) as db:
-        return [row[0] for row in db.execute("SELECT pusher FROM push ORDER BY number")]
+        return [row["pusher"] for row in db.execute("SELECT pusher FROM push ORDER BY number")]
 
 
 def test_two_pushes_between_syncs_are_mailed_as_two(upstream, mailed, report):
-    a, (_, b, _, c) = upstream.base, upstream.chain(4)
+    a = upstream.base
+    _, b, _, c = upstream.chain(4)
     report(b, c, "bob")
     report(a, b, "ann")
     mails = mailed()
@@ -45,10 +50,11 @@ def test_two_pushes_between_syncs_are_mailed_as_two(upstream, mailed, report):
 
 
 @pytest.mark.parametrize("flaw", ["gap", "unknown commit", "commit of another branch"])
-def test_fetched_refs_win(upstream, mailed, report, flaw):
+def test_reports_that_do_not_fit_the_fetched_refs_are_ignored(upstream, mailed, report, flaw):
     other = upstream.commit(branch="other", parents=[upstream.base])
     mailed()
-    a, (b, c) = upstream.base, upstream.chain(2)
+    a = upstream.base
+    b, c = upstream.chain(2)
     middle = {"gap": b, "unknown commit": "1" * 40, "commit of another branch": other}[flaw]
     if flaw != "gap":
         report(a, middle, "ann")
@@ -56,7 +62,7 @@ def test_fetched_refs_win(upstream, mailed, report, flaw):
     assert told(mailed()) == [("Someone", a, c)]
 
 
-def test_branch_deleted_and_made_again(bot, upstream, mailed, report):
+def test_branch_deleted_and_made_again_is_mailed_as_two_pushes(bot, upstream, mailed, report):
     old = upstream.commit(branch="t", parents=[upstream.base])
     mailed()
     new = upstream.commit(branch="t", parents=[upstream.base])
@@ -68,20 +74,26 @@ def test_branch_deleted_and_made_again(bot, upstream, mailed, report):
 
 
 def test_event_is_used_once_and_a_late_one_corrects_only_the_log(bot, upstream, mailed, report):
-    a, b = upstream.base, upstream.commit()
-    report(a, b, "ann")
-    names = []
-    for step, tip in enumerate([b, a, b, a, a, b]):
-        if step == 4:
-            report(a, b, "late")
+    def pushers_mailed_at(tip):
         upstream.set("main", tip)
-        names += [name for name, _, _ in told(mailed())]
-    assert names == ["ann", "Someone", "Someone", "Someone", "Someone"]
+        return [pusher for pusher, _, _ in told(mailed())]
+
+    a = upstream.base
+    b = upstream.commit()
+    report(a, b, "ann")
+    assert pushers_mailed_at(b) == ["ann"]
+    assert pushers_mailed_at(a) == ["Someone"]
+    assert pushers_mailed_at(b) == ["Someone"]
+    assert pushers_mailed_at(a) == ["Someone"]
+    report(a, b, "late")
+    assert pushers_mailed_at(a) == []
+    assert pushers_mailed_at(b) == ["Someone"]
     assert push_log(bot) == ["ann", "Someone", "late", "Someone", "Someone"]
 
 
 def test_events_that_lead_nowhere_expire(bot, upstream, mailed, report):
-    a, b = upstream.base, upstream.commit(branch="refs/unseen/b", parents=[upstream.base])
+    a = upstream.base
+    b = upstream.commit(branch="refs/unseen/b", parents=[upstream.base])
     report(a, b, "there")
     report(b, a, "and back")
     report(a, b, "long ago")

@@ -20,7 +20,7 @@ STAGES = [
     "store.ledger.Ledger.record",
     "store.repos.note_success",
     "delivery.smtp.SmtpTransport.send",
-    "store.outbox.mark_sent",
+    "store.deliveries.mark_sent",
 ]
 STAGES_OF_A_FIRST_SYNC = STAGES[1 : STAGES.index(MOVED) + 1]  # from the fetch to the move
 

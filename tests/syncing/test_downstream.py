@@ -1,4 +1,4 @@
-"""`push_to`."""
+"""How `push_to` keeps a downstream up to date, and what it leaves alone there."""
 
 import os
 
@@ -16,16 +16,18 @@ from tests.support.http import silent_server
 
 @pytest.fixture
 def copy(bot, make_repo):
+    """An empty downstream, to which the next sync pushes."""
     repo = make_repo("copies/project")
     bot.tables["defaults"] = {"push_to": repo.url.replace("project.git", "{repo}.git")}
     return repo
 
 
-def results(bot):
-    return {each["ref"]: each["result"] for each in bot.repo_status()["downstreams"][0]["refs"]}
+def results_by_branch(status):
+    (downstream,) = status["downstreams"]
+    return {each["ref"].removeprefix("refs/heads/"): each["result"] for each in downstream["refs"]}
 
 
-def test_downstream_follows_everything_but_the_kept_tips(bot, upstream, copy):
+def test_first_push_starts_with_the_default_branch_and_takes_any_bytes(bot, upstream, copy):
     copy.hook("update", r"echo $1 >> order; printf 'caf\351\n'")
     upstream.set_many(
         {"refs/heads/a": upstream.base, os.fsdecode(b"refs/heads/\xe9"): upstream.base}
@@ -33,12 +35,19 @@ def test_downstream_follows_everything_but_the_kept_tips(bot, upstream, copy):
     upstream.tag("v1", upstream.commit())
     assert "4 refs pushed" in bot.sync().out
     assert (copy.path / "order").read_bytes().startswith(b"refs/heads/main\n")
+    assert copy.refs("refs") == upstream.refs()
+    assert bot.sync().out == ""
+
+
+def test_downstream_follows_rewrites_and_deletions_but_gets_no_kept_tips(bot, upstream, copy):
+    upstream.set("a", upstream.base)
+    upstream.tag("v1", upstream.commit())
+    bot.sync()
     upstream.tag("v1", upstream.commit(parents=[upstream.base]))
     upstream.set("a", None)
     upstream.set("a/b", upstream.base)
     bot.sync()
     assert copy.refs("refs") == upstream.refs()
-    assert bot.sync().out == ""
 
 
 def test_work_that_exists_only_downstream_is_safe_and_reported(bot, upstream, copy):
@@ -55,20 +64,21 @@ def test_work_that_exists_only_downstream_is_safe_and_reported(bot, upstream, co
     assert "refs/heads/locked rejected: hook declined" in error
     untouched = {"refs/heads/own": upstream.base, "refs/heads/locked": upstream.base}
     assert copy.refs() == theirs | untouched | {"refs/heads/main": new}
-    assert {ref.removeprefix("refs/heads/"): result for ref, result in results(bot).items()} == {
+    status = bot.repo_status()
+    assert results_by_branch(status) == {
         "main": "pushed",
         "locked": "rejected",
         "shared": "diverged",
         "gone": "foreign",
         "own": "foreign",
     }
-    assert "refs of its own" in bot.repo_status()["warnings"][0]
+    assert "refs of its own" in status["warnings"][0]
 
 
 def test_downstream_that_was_down_catches_up_past_a_force_push(bot, upstream, mailed, copy):
     upstream.commit()
     mailed()
-    copy.path.rename(away := copy.path.with_name("away"))
+    away = copy.path.rename(copy.path.with_name("away"))
     for _ in range(2):
         upstream.commit(parents=[upstream.base])
         assert len(mailed(status=1)) == 2
@@ -86,16 +96,15 @@ def test_silent_downstream_delays_neither_mail_nor_the_next_sync(bot, upstream, 
         for number in (1, 2):
             upstream.commit()
             run = bot.start("sync")
-            wait_for(
-                lambda number=number: len(smtp.mails) == number and other.refs() == upstream.refs()
-            )
+            wait_for(lambda number=number: len(smtp.mails) == number)
+            wait_for(lambda: other.refs() == upstream.refs())
             assert run.process.is_alive()
 
 
 @pytest.mark.parametrize(
     "stage", ["syncing.downstream.compare", "remote.pushing.RefPusher.push_once"]
 )
-def test_killed_while_pushing(bot, upstream, copy, stage):
+def test_next_sync_finishes_a_push_that_was_killed(bot, upstream, copy, stage):
     upstream.commit()
     bot.sync_and_die(after=stage)
     bot.sync()

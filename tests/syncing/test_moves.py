@@ -4,16 +4,28 @@ import pytest
 
 from mirrorbot import load_config
 from mirrorbot.forges.projects import project_after_move
+from mirrorbot.store import moves
+from mirrorbot.store.database import opened
 from tests.support.bot import LIST
 from tests.support.daemon import push_body
-from tests.support.http import git_http
+from tests.support.http import GitHandler, git_http
+
+
+class Forge(GitHandler):
+    """Serves git, but gives `.refusal`, if that is set, to a request that looks for a redirect."""
+
+    def do_GET(self):
+        if self.server.refusal and "mirrorbot" in self.headers["User-Agent"]:
+            return self.reply(*self.server.refusal)
+        return super().do_GET()
 
 
 @pytest.fixture
 def forge(new_bot, upstream):
     """Serves `upstream`, which is renamed to `new` after its first sync."""
-    with git_http(upstream.path.parent) as forge:
-        forge.old, forge.new = f"{forge.url}/project.git", f"{forge.url}/new.git"
+    with git_http(upstream.path.parent, handler=Forge, refusal=None) as forge:
+        forge.old = f"{forge.url}/project.git"
+        forge.new = f"{forge.url}/new.git"
         new_bot.repo["upstream"] = forge.old
         new_bot.sync()
         upstream.path = upstream.path.rename(upstream.path.with_name("new.git"))
@@ -35,10 +47,11 @@ def test_status_says_what_to_write(new_bot, forge, upstream, smtp):
     new_bot.repo.update(upstream=forge.new, name="project")
     upstream.commit()
     new_bot.sync()
-    assert (len(smtp.take()), new_bot.repo_status()["warnings"]) == (2, [])
+    assert len(smtp.take()) == 2
+    assert new_bot.repo_status()["warnings"] == []
 
 
-def test_webhooks_go_by_the_redirect(daemon, forge, upstream, smtp, make_repo):
+def test_webhooks_go_by_the_redirect(daemon, forge, upstream, smtp):
     daemon.bot.tables["route"] = [{"to": LIST, "events": "issues"}]
     daemon.start()
     for number, url in enumerate([forge.new, forge.old], 1):
@@ -47,13 +60,35 @@ def test_webhooks_go_by_the_redirect(daemon, forge, upstream, smtp, make_repo):
     push = push_body("github", forge.new, upstream.base, upstream.commit(), "ann")
     assert daemon.post("github", push) == 202
     assert "ann pushed" in smtp.wait(1)[0].body
+    assert daemon.stop() == 0
 
+
+def test_old_name_that_has_passed_to_another_is_neither_mailed_nor_mirrored(
+    daemon, forge, upstream, smtp, make_repo
+):
+    daemon.bot.tables["route"] = [{"to": LIST, "events": "issues"}]
+    upstream.commit()
+    daemon.start()
+    smtp.wait(1)  # the sync of that commit has seen the redirect
     forge.redirects.clear()
     make_repo("project").commit("Of another repository")
     assert daemon.post("gitlab", issue_at(forge.old, 3)) == 202
     assert "another repository's; write upstream" in daemon.wait_for_log("failed")
-    assert (daemon.stop(), smtp.take()) == (0, [])
+    assert daemon.stop() == 0
+    assert smtp.take() == []
     assert daemon.bot.mirror().refs() == upstream.refs()
+
+
+@pytest.mark.parametrize("refusal", [(429, b"", {"Retry-After": "0"}), (408,), (403,)])
+def test_clue_of_a_move_outlasts_a_refused_look(new_bot, forge, refusal):
+    with opened(new_bot.data) as db:
+        moves.add_clue(db, [1])
+    forge.refusal = refusal
+    new_bot.start("sync").wait()  # a limit fails the sync, and other refusals do not
+    forge.refusal = None
+    new_bot.sync()
+    with opened(new_bot.data) as db:
+        assert [move.address for move in moves.by_name(db).values()] == [forge.new]
 
 
 def test_renaming_it_back_ends_the_warning(new_bot, forge, upstream):

@@ -1,5 +1,6 @@
 """A daemon that the tests of one class share, and ways to read its pages."""
 
+import base64
 import html
 import re
 from urllib.parse import urldefrag, urljoin
@@ -10,6 +11,9 @@ from tests.support.mail import MailServer
 from tests.support.repos import GitRepo
 
 PAGES_ON = {"pages": True, "base_url": "https://git.example.org/git"}
+PNG = base64.b64decode(  # one pixel
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 
 
 class Scene:
@@ -49,13 +53,31 @@ class PageGetter:
     def __init__(self, daemon):
         self._daemon = daemon
         self.headers = None  # of the last reply
+        self._path = None  # of the last request
 
     def __call__(self, path, status=200):
         if not path.startswith("/"):
             path = f"/repos/project/-/{path}"
+        self._path = path
         actual, text, self.headers = request(self._daemon.url + path)
         assert actual == status, text
         return text
+
+    def follow(self, path, link_text):
+        """Return the page to which a link on the page at `path` leads."""
+        address = links_of(self(path))[link_text]
+        return self(urldefrag(urljoin(self._path, address)).url)
+
+
+def text_of(page):
+    """Return what a reader sees of a page, with single spaces."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page)).split())
+
+
+def links_of(page):
+    """Return the address of each link by its text. Of links with one text, the first counts."""
+    found = re.findall(r'<a [^>]*href="([^"]*)"[^>]*>(.*?)</a>', page)
+    return {text_of(text): html.unescape(address) for address, text in reversed(found)}
 
 
 def crawl(start, follows):

@@ -38,14 +38,14 @@ def scene(new_scene):
 
 
 def listed_commits(page):
-    return re.findall(r'first"><a href="[^"]*/(\w{40})"', page)
+    return re.findall(r'first"><a href="[^"]*/(\w{40})["?]', page)
 
 
 class TestBrowsing:
     @pytest.mark.long
     def test_links_reach_every_ref_and_nothing_that_was_dropped(self, scene):
         home = scene.daemon.url
-        pages = crawl(f"{home}/", lambda url: url.startswith(home) and "compare/" not in url)
+        pages = crawl(f"{home}/", lambda url: url.startswith(home) and "/compare" not in url)
         for name in CLASHING:
             assert pages[f"{home}/repos/project/-/raw/refs/{name}/who"] == name
         everything = "".join(pages.values())

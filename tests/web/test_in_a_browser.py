@@ -8,8 +8,11 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support import program
 from tests.support.proxy import reverse_proxy
 from tests.support.repos import numbered
+from tests.web.scenes import PNG
 
 SCRIPT = "<script>alert(1)</script>"
+MAIN = "refs/heads/main"
+LONG_NAME = "a-name-that-fills-the-row-of-a-phone.txt"
 TRANSPARENT = "rgba(0, 0, 0, 0)"
 
 
@@ -51,6 +54,8 @@ def scene(new_scene):
     with reverse_proxy(scene.daemon.url) as proxy:
         scene.base_url = bot.tables["http"]["base_url"] = f"{proxy}/git"
         bot.repo.update(name="team/project", max_mail_size="5kB", max_commit_mails=2, forge="gitea")
+        extras = {"dot.png": PNG, "long": "x\n" * 10_500, LONG_NAME: "x" * 12_345}
+        scene.extras = upstream.commit(files=extras)
         bot.sync()
         code = f'def f():\n    return "a\u202eb"  # {SCRIPT}\n' + numbered(900, "# line")
         message = f"{SCRIPT} (#4)\n\nWhy.\n\nReviewed-by: Al"
@@ -104,6 +109,40 @@ class TestInABrowser:
         expect(page.locator(".badge.new")).to_have_count(3)
         expect(page.locator(".bar")).to_have_count(3)
 
+    def test_line_link_on_a_branch_leads_to_the_commit(self, scene, page):
+        home = f"{scene.base_url}/repos/team/project"
+        page.goto(f"{home}/-/blob/main/README")
+        page.locator("#L1 a").click()
+        expect(page).to_have_url(f"{home}/-/blob/{scene.upstream.refs()[MAIN]}/README#L1")
+
+    def test_image_loads_under_the_content_security_policy(self, scene, page):
+        page.goto(f"{scene.base_url}/repos/team/project/-/blob/main/dot.png")
+        assert page.locator("main img").evaluate("image => image.naturalWidth") == 1
+
+    @pytest.mark.long
+    def test_long_numbers_and_names_stay_whole_on_a_phone(self, scene, page):
+        page.set_viewport_size({"width": 360, "height": 700})
+        home = f"{scene.base_url}/repos/team/project"
+        page.goto(f"{home}/-/blob/main/long")
+        number = page.locator("#L10500 a")
+        assert number.evaluate("a => a.scrollWidth <= a.clientWidth")
+        assert number.bounding_box()["height"] == page.locator("#L1 a").bounding_box()["height"]
+        page.goto(f"{home}/-/tree/main")
+        assert (
+            page.get_by_role("link", name=LONG_NAME).evaluate("a => a.getClientRects().length") == 1
+        )
+
+    @pytest.mark.long
+    def test_ids_and_binary_sizes_are_readable_on_a_phone(self, scene, page):
+        page.set_viewport_size({"width": 360, "height": 700})
+        page.goto(scene.push_link)
+        expect(page.locator(".list code").first).to_be_visible()
+        page.goto(f"{scene.base_url}/repos/team/project/-/commit/{scene.extras}")
+        expect(page.locator(".sizes td")).to_have_text(
+            ["0", str(len(PNG)), f"+{len(PNG)}", "dot.png"]
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
     @pytest.mark.long
     def test_search_leads_to_a_mirror_that_fits_on_a_phone(self, scene, page):
         page.goto(scene.push_link)
@@ -113,6 +152,6 @@ class TestInABrowser:
         page.wait_for_url("**/?q=TEAM")
         page.set_viewport_size({"width": 360, "height": 700})
         page.get_by_role("link", name="team/project").click()
-        expect(page.locator(".facts")).to_contain_text(f"mirror of {scene.upstream.url}")
+        expect(page.locator("header")).to_contain_text(f"mirror of {scene.upstream.url}")
         expect(page.locator(".chart .some")).not_to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -22,6 +22,7 @@ def scene(new_scene):
         "longer": numbered(110_000),
         "huge": "y" * (17 * 1024 * 1024),
         "small": "s\n",
+        "wide.c": f"// {'x' * 1000}\n" * 1100,
     }
     scene.commit = scene.upstream.commit(files=files)
     bot.tables["repo"].append({"name": "zebra", "upstream": "nowhere"})
@@ -61,6 +62,11 @@ class TestPageLimits:
     def test_huge_file_is_neither_shown_nor_served(self, scene):
         assert "too large to show" in scene.get("blob/main/huge")
         assert "16 MiB" in scene.get("raw/main/huge", 403)
+
+    def test_large_file_is_highlighted_up_to_a_line_that_the_page_names(self, scene):
+        page = scene.get("blob/main/wide.c")
+        assert page.count('class="t-c1"') == 997
+        assert re.search("too large to highlight it all.*line 998<", page)
 
     def test_search_leaves_out_other_mirrors(self, scene):
         assert "/repos/project" not in scene.get("/?q=a0")

@@ -10,12 +10,17 @@ from mirrorbot.web.pages.router import PAGES
 from tests.support.bot import LIST
 from tests.support.daemon import request
 from tests.support.repos import SUBMODULE, SYMLINK
+from tests.web.scenes import PNG
 
 SCRIPT = "<script>alert(1)</script>"
 AWKWARD_FILES = {
     "keys/a": "hunter2\n",
     "x.html": SCRIPT,
     "bin": b"\0",
+    "keys/a.png": PNG,
+    "x.svg": f'<svg xmlns="http://www.w3.org/2000/svg">{SCRIPT}</svg>',
+    "not-an-image.png": f"{SCRIPT}\0",
+    ".gitmodules": '[submodule "<script>"]\npath = sub\nurl = https://t0ken@example.org/x\n',
     '"<script>alert(1)<script>': "",
     os.fsdecode(b"\xe9\n"): "odd\n",
     "link": (SYMLINK, "keys/a"),
@@ -66,6 +71,11 @@ class TestWhatMustNotBeSeen:
             "/metrics",
             "feed.atom",
             "commit/{clean}",
+            "commit/{clean}?file=keys",
+            "commit/{clean}?file=x.svg",
+            "compare?from=<script>&to=<b>/x",
+            "blob/main/sub",
+            "blob/main/x.svg",
             "tree/<b>/x/",
             "blob/HEAD/keys/a",
             "blob/main/x.html",
@@ -74,7 +84,7 @@ class TestWhatMustNotBeSeen:
         ],
     )
     def test_page_has_no_secret_private_name_address_or_markup(self, scene, path):
-        text = scene.get(path.format(clean=scene.clean[:8]))
+        text = scene.get(path.format(clean=scene.clean[:8]), 404 if "from=" in path else 200)
         for unwanted in ("hunter2", "classified", LIST, "<script", "<b>/"):
             assert unwanted not in text
 
@@ -90,6 +100,19 @@ class TestWhatMustNotBeSeen:
         assert headers["Content-Type"] == "text/plain; charset=utf-8"
         assert "sandbox" in headers["Content-Security-Policy"]
         assert headers["X-Content-Type-Options"] == "nosniff"
+
+    @pytest.mark.parametrize("name", ["not-an-image.png", "x.svg"])
+    def test_only_a_raster_image_is_served_as_an_image(self, scene, name):
+        assert "<img src" not in scene.get(f"blob/main/{name}").partition("<main>")[2]
+        scene.get(f"raw/main/{name}")
+        assert not scene.get.headers["Content-Type"].startswith("image/")
+
+    def test_submodule_is_named_without_its_login(self, scene):
+        assert "t0ken" not in scene.get("blob/main/sub") + scene.get("tree/main")
+
+    def test_withheld_image_is_not_shown(self, scene):
+        assert "raw/" not in scene.get("blob/main/keys/a.png")
+        scene.get("raw/main/keys/a.png", 403)
 
     def test_file_whose_name_is_not_text_is_served(self, scene):
         assert scene.get("raw/main/%E9%0A") == "odd\n"
@@ -113,6 +136,8 @@ class TestWhatMustNotBeSeen:
             f"{leak[:9]}/key.txt",
             f"main...{leak}",
             f"{leak}...main",
+            f"main..{leak.upper()}",
+            f"?from=main&to={leak}",
             f"{clean}.patch",
             f"{clean}?file=keys/a",
             f"{scene.upstream.base}...main",

@@ -23,7 +23,7 @@ def scene(new_scene):
     with reverse_proxy(scene.daemon.url) as proxy:
         scene.base_url = bot.tables["http"]["base_url"] = f"{proxy}/git"
         bot.repo.update(max_mail_size="8kB", max_commit_mails=3, max_ref_mails=2)
-        bot.tables["defaults"] = {"interval": "1d"}
+        bot.tables["defaults"] = {"cron": "0 0 29 2 *"}  # a poll could see half of a test's push
         bot.sync()
         scene.daemon.start()
         yield scene

@@ -7,7 +7,9 @@ import threading
 
 import pytest
 
+from mirrorbot.workers import bulk_poll
 from mirrorbot.workers.bulk_poll import WORTH_A_BULK_POLL
+from tests.support.bot import with_bug_in
 from tests.support.http import GitHandler, git_http
 from tests.support.repos import GitRepo
 
@@ -43,43 +45,66 @@ def fleet(new_bot, upstream):
 
 @pytest.mark.long
 def test_poll_in_bulk_misses_nothing(new_bot, fleet, smtp):
-    """The steps share one test, since a first sync of so many repositories is slow."""
-    bot = new_bot
+    """The checks share one test, since a first sync of so many repositories is slow."""
     repos, server = fleet
+    check_that_each_idle_repository_is_asked_and_counts_as_synced(new_bot, repos, server)
+    check_that_a_share_is_finished_in_several_turns(new_bot)
+    check_that_each_kind_of_change_is_noticed(new_bot, repos, smtp)
+    check_that_an_upstream_that_hangs_holds_up_no_other(new_bot, repos, server, smtp)
+    check_that_nothing_counts_as_idle_if_the_poll_itself_fails(new_bot)
 
-    # Each idle repository is asked, and counts as synced.
-    bot.backdate("repo", "last_success", 400)
+
+def check_that_each_idle_repository_is_asked_and_counts_as_synced(bot, repos, server):
+    bot.backdate("repo", "last_success", days=400)
     long_ago = bot.repo_status()["last_success"]
     server.requests.clear()
     assert bot.sync().out == ""
     assert len({path for path, _ in server.requests}) == len(repos)
-    assert all(repo["last_success"][:7] > long_ago[:7] for repo in bot.status()["repos"])
+    for repo in bot.status()["repos"]:
+        assert month_of(repo["last_success"]) > month_of(long_ago)
 
-    # It notices a push, a rewrite, a lost upstream, a lost mirror and a lost ref.
+
+def allow_short_turns_and_no_jobs():
+    bulk_poll._TURN_TIME = 0
+    bulk_poll._FEWEST_IN_A_TURN = 1
+    bulk_poll._TURN_DEADLINE = 60
+    with_bug_in("workers.jobs.sync")()
+
+
+def check_that_a_share_is_finished_in_several_turns(bot):
+    assert bot.start("sync", prepare=allow_short_turns_and_no_jobs).wait(0).err == ""
+
+
+def month_of(timestamp):
+    return timestamp[: len("2000-01")]
+
+
+def check_that_each_kind_of_change_is_noticed(bot, repos, smtp):
     pushed = repos[1].commit()
     repos[2].commit(parents=[], branch="other")
-    repos[2].git("branch", "-M", "other", "main")
-    shutil.rmtree(repos[3].path)
-    shutil.rmtree(bot.mirror("r4").path)
-    bot.mirror("r5").set("main", None)
+    repos[2].git("branch", "-M", "other", "main")  # a rewrite
+    shutil.rmtree(repos[3].path)  # a lost upstream
+    shutil.rmtree(bot.mirror("r4").path)  # a lost mirror
+    bot.mirror("r5").set("main", None)  # a lost ref
     for expected in ([pushed], []):  # the hold and the failure outlast the run that found them
         bot.sync(status=1)
         assert [mail["X-Git-Rev"] for mail in smtp.take()] == expected
         states = {repo["name"]: repo["state"] for repo in bot.status()["repos"]}
-        assert {name: state for name, state in states.items() if state != "ok"} == {
-            "r2": "held",
-            "r3": "failing",
-        }
-    assert [bot.mirror(f"r{n}").refs() for n in (4, 5)] == [repos[n].refs() for n in (4, 5)]
+        troubled = {name: state for name, state in states.items() if state != "ok"}
+        assert troubled == {"r2": "held", "r3": "failing"}
+    assert bot.mirror("r4").refs() == repos[4].refs()
+    assert bot.mirror("r5").refs() == repos[5].refs()
 
-    # An upstream that hangs holds up no other.
+
+def check_that_an_upstream_that_hangs_holds_up_no_other(bot, repos, server, smtp):
     server.stalled = "/r0.git"
     bot.tables["repo"][0]["timeout"] = "1s"
     pushed = repos[-1].commit()
     assert "r0: timed out" in bot.sync(status=1).err
     assert [mail["X-Git-Rev"] for mail in smtp.take()] == [pushed]
 
-    # If the poll itself fails, nothing counts as idle.
+
+def check_that_nothing_counts_as_idle_if_the_poll_itself_fails(bot):
     scratch = bot.data / "tmp"
     shutil.rmtree(scratch)
     scratch.write_text("in the way of the poll itself")
@@ -93,3 +118,30 @@ def test_idle_run_imports_nothing_for_mail(bot):
     assert "pygit2" in imports
     slow = {"mirrorbot.mail.renderer", "jinja2", "aiosmtplib", "apscheduler", "aiohttp", "rich"}
     assert not slow.intersection(imports)
+
+
+class Counting(Stalling):
+    """Notes how many requests are being answered as each one comes."""
+
+    def answer(self, body):
+        self.server.answering.add(self)
+        self.server.at_once.append(len(self.server.answering))
+        super().answer(body)
+
+    def reply(self, *arguments):
+        self.server.answering.discard(self)  # before the client can go on to its next
+        super().reply(*arguments)
+
+
+def with_tiny_shares():
+    bulk_poll._SHARE = 2
+
+
+@pytest.mark.long
+def test_bulk_poll_obeys_connections_per_host(new_bot, fleet):
+    _, server = fleet
+    vars(server).update(RequestHandlerClass=Counting, answering=set(), at_once=[])
+    new_bot.top["workers"] = 4
+    new_bot.tables["daemon"] = {"connections_per_host": 1}
+    new_bot.start("sync", prepare=with_tiny_shares).wait(0)
+    assert max(server.at_once) == 1

@@ -4,6 +4,7 @@ from mirrorbot.workers.dispatch import Dispatcher, Priority
 
 
 def ask(dispatcher, name, priority=Priority.POLL, host=None, now=0):
+    """Request a run in the lane of that name. The name stands in for the work too."""
     dispatcher.request(name, host, name, priority, now)
 
 
@@ -12,7 +13,7 @@ def start_all(dispatcher):
     return {lane.work: lane for lane in iter(dispatcher.take, None)}
 
 
-def test_one_runs_and_one_waits():
+def test_requests_during_a_run_lead_to_one_more_run():
     dispatcher = Dispatcher(workers=4, per_host=4)
     ask(dispatcher, "a")
     lane = dispatcher.take()
@@ -37,15 +38,15 @@ def test_webhooks_go_first_and_have_a_worker_kept_free():
 def test_connections_to_one_host_are_limited():
     dispatcher = Dispatcher(workers=9, per_host=3)
     for name in ("a1", "a2", "a3", "b1"):
-        ask(dispatcher, name, host=name[0])
-    assert set(start_all(dispatcher)) == {"a1", "a2", "b1"}
+        ask(dispatcher, name, host=name[0])  # the letter is the host
+    assert set(start_all(dispatcher)) == {"a1", "a2", "b1"}  # one connection is kept for webhooks
     for name in ("a4", "a5"):
-        ask(dispatcher, name, Priority.URGENT, "a")
+        ask(dispatcher, name, Priority.URGENT, host="a")
     assert set(start_all(dispatcher)) == {"a4"}
 
 
 def fail_for_hours(dispatcher):
-    """Ask for a poll every 300 seconds, and fail each run. Returns the polls that ran."""
+    """Ask for a poll every 300 seconds, and fail each. Return the numbers of those that ran."""
     runs = []
     for number, now in enumerate(range(0, 20_000, 300)):
         ask(dispatcher, "a", now=now)
@@ -57,7 +58,8 @@ def fail_for_hours(dispatcher):
 
 
 def test_failures_back_off_up_to_an_hour():
-    assert fail_for_hours(Dispatcher(workers=4, per_host=4)) == [0, 1, 3, 7, 15, 28, 41, 54]
+    polls_that_ran = fail_for_hours(Dispatcher(workers=4, per_host=4))
+    assert polls_that_ran == [0, 1, 3, 7, 15, 28, 41, 54]  # twelve polls make an hour
 
 
 def test_webhook_does_not_wait_for_a_back_off():

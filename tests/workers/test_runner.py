@@ -33,16 +33,22 @@ def test_sender_that_meets_a_bug_is_reported_and_starts_again(bot, daemon, upstr
         with closing(sqlite3.connect(bot.data / "mirrorbot.db", timeout=30)) as db, db:
             db.execute(statement)
 
+    def health():
+        status, text, *_ = request(f"{daemon.url}/healthz")
+        return status, text
+
     bot.repo["interval"] = "0.2s"
     sql("INSERT INTO digest_item (repo_id, address, due, lines) VALUES (1, 'a@b.c', 0, 'no JSON')")
     daemon.start()
     assert "JSONDecodeError" in daemon.wait_for_log("outbox-failed")
-    assert request(f"{daemon.url}/healthz")[:2] == (503, "dead: outbox\n")
+    status, text = health()
+    assert status == 503
+    assert text == "dead: outbox\n"
     new = upstream.commit()
     assert smtp.wait(1)[0]["X-Git-Rev"] == new
     sql("DELETE FROM digest_item")
     daemon.reload()
-    wait_for(lambda: request(f"{daemon.url}/healthz")[0] == 200)
+    wait_for(lambda: health()[0] == 200)
 
 
 # A program with a second thread that calls mirrorbot. It prints "forked" at any fork.
@@ -72,7 +78,7 @@ def test_program_with_threads_is_neither_forked_nor_changed(bot, upstream):
     output = subprocess.check_output(command, text=True, timeout=90)
     assert "forked" not in output
     mails, is_unchanged = output.split()
-    assert mails == "31"
+    assert mails == "31"  # a summary, and one for each commit
     assert is_unchanged == "True"
 
 

@@ -1,6 +1,6 @@
-"""The answer of `explain --commit`, and its two printed forms."""
+"""Defines the answer of `explain --commit`, and prints it as text or JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Literal
 
@@ -56,28 +56,37 @@ class Story(Struct, frozen=True):
         tagged = f", tagged {self.tag}," if self.tag else ""
         yield f"Commit {self.commit[:DIGITS]}{tagged} in {self.repo}:"
         for push, findings in groupby(self.findings, key=lambda finding: finding.push):
-            indent = "    " if push else "  "
             if push:
                 yield f"  {_heading(push)}:"
-            names_anybody = False
-            for finding in findings:
-                names = ", ".join(each or "the Maildir" for each in finding.recipients)
-                names_anybody |= bool(names)
-                if push and names_anybody and not names:
-                    names = "all others"
-                for_whom = f" ({names})" if names else ""
-                yield f"{indent}{finding.reason}{for_whom}: {finding.text}"
-                if finding.remedy:
-                    yield f"{indent}  Remedy: {finding.remedy}"
+            indent = "    " if push else "  "
+            for line in _lines_of(findings):
+                yield indent + line
 
     def as_json(self) -> dict[str, object]:
         findings = list(map(_as_json, self.findings))
-        tag = self.tag and printable(self.tag)
+        tag = printable(self.tag) if self.tag else None
         return {"repo": self.repo, "commit": self.commit, "tag": tag, "findings": findings}
 
 
+def _lines_of(findings: Iterable[Finding]) -> Iterator[str]:
+    """Yield a line for each finding of one push, or of none, and one for each remedy."""
+    has_named_anybody = False
+    for finding in findings:
+        for_whom = ""
+        if finding.recipients:
+            names = ", ".join(each or "the Maildir" for each in finding.recipients)
+            for_whom = f" ({names})"
+            has_named_anybody = True
+        elif finding.push and has_named_anybody:
+            for_whom = " (all others)"
+        yield f"{finding.reason}{for_whom}: {finding.text}"
+        if finding.remedy:
+            yield f"  Remedy: {finding.remedy}"
+
+
 def _heading(push: LoggedPush) -> str:
-    old, new = ((tip or "0")[:DIGITS] for tip in (push.update.old, push.update.new))
+    old = (push.update.old or "0")[:DIGITS]
+    new = (push.update.new or "0")[:DIGITS]
     return f"Push {push.number} to {push.update.ref} ({old} -> {new}), seen {timestamp(push.time)}"
 
 
@@ -97,7 +106,7 @@ def _as_json(finding: Finding) -> dict[str, object]:
         "recipients": list(finding.recipients),
         "text": printable(finding.text),
         "key": finding.key,
-        "remedy": finding.remedy and printable(finding.remedy),
+        "remedy": printable(finding.remedy) if finding.remedy else None,
         "time": timestamp(finding.time),
         "mail": finding.mail,
         "push": push,

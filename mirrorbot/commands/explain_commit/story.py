@@ -36,6 +36,7 @@ _NOUNS = {
     "minimal": "The minimal mail",
     "digest": "The digest with this push",
 }
+# The config key behind each reason for a hold, where it has one.
 _HOLD_KEYS = {"protected": "protect", "moved-tags": "max_moved_tags", "unsigned": "require_signed"}
 _FORGOTTEN = (
     f"Such records last {decisions.KEPT_FOR // 86400} days. Earlier releases kept none, "
@@ -80,45 +81,45 @@ class _Inquiry:
 
     def findings(self) -> list[Finding]:
         """Return how the commit came, what each push made of it, and what still holds it up."""
-        db, repo_id, commit = self._db, self._record.id, self._target.commit
-        arrivals = [each for each in decisions.arrivals(db, repo_id) if self._came_with(each)]
+        all_arrivals = decisions.arrivals(self._db, self._record.id)
+        arrivals = [each for each in all_arrivals if self._came_with(each)]
         labels = self._labels(arrivals)
-        logged = pushes.numbered(db, repo_id, list(labels))
-        found = []
-        # A repository that is new on its forge has its default branch mailed by the first sync.
-        announced_at = {push.time for push in logged if labels[push.number] == "new"}
-        for arrival in arrivals:
-            if not arrival.push and arrival.time not in announced_at:
-                found.append(self._of_silent(arrival))
-        is_origin_known = bool(found or announced_at)
+        logged = pushes.numbered(self._db, self._record.id, list(labels))
+        obstacles = self._obstacles()
+
+        first_pushes = [push for push in logged if labels[push.number] == "new"]
+        found = self._of_silent_arrivals(arrivals, first_pushes)
+        is_origin_known = bool(found or first_pushes)
+        is_still_on_its_way = bool(obstacles) and not logged
+        if not is_origin_known and not is_still_on_its_way:
+            found.append(self._without_record())
         for push in logged:
             found += self._of_push(push, labels[push.number])
-        pending = self._pending()
-        if not is_origin_known and (logged or not pending):
-            found.insert(0, self._without_record())
         found += self._of_tag()
-        others = [each for each in receipts.showing(db, repo_id, commit) if each not in self._told]
-        found += self._of_mails(others, "A mail that shows it", self._resend())
-        return found + pending
+        found += self._of_other_mails()
+        return found + obstacles
 
     def _came_with(self, arrival: Arrival) -> bool:
         """Tell whether the commit is certain to be among those that this arrival brought."""
         target = self._target
-        if not target.is_reached_by(arrival.tips) or target.is_reached_by(arrival.bases):
+        if not target.lies_between(arrival.bases, arrival.tips):
             return False
         # A base that the mirror has lost may have had the commit already.
         return all(base in target.objects for base in arrival.bases)
 
-    def _labels(self, arrivals: Iterable[Arrival]) -> dict[int, Covers | None]:
-        """Return the numbers of the pushes that brought the commit, each with its label there.
-
-        It has none in a push that made it new only to those who follow few branches.
-        """
-        db, repo_id, commit = self._db, self._record.id, self._target.commit
-        if len(commit) < len(ZERO_ID):
+    def _labels(self, arrivals: Iterable[Arrival]) -> dict[int, Covers]:
+        """Return the numbers of the pushes that brought the commit, each with its label there."""
+        db = self._db
+        repo_id = self._record.id
+        commit = self._target.commit
+        if len(commit) < len(ZERO_ID):  # the digits that were given match nothing
             return {}
-        labels: dict[int, Covers | None] = {}
-        labels |= dict.fromkeys(decisions.pushes_listing(db, repo_id, commit))
+        # Each of these sources knows better than the one before.
+        labels: dict[int, Covers] = {}
+        for number in self._pushes_that_may_hide_it():
+            labels[number] = "unlabelled"
+        for number in decisions.pushes_listing(db, repo_id, commit):
+            labels[number] = "unlabelled"
         for arrival in arrivals:
             if arrival.push:
                 labels[arrival.push] = "new"
@@ -129,9 +130,26 @@ class _Inquiry:
                 labels[number] = "add"
         return labels
 
-    def _of_silent(self, arrival: Arrival) -> Finding:
+    def _pushes_that_may_hide_it(self) -> Iterator[int]:
+        """Yield each push that brought the commit to a ref, and had too many commits to list."""
+        numbers = decisions.pushes_with_unlisted_commits(self._db, self._record.id)
+        for push in pushes.numbered(self._db, self._record.id, list(numbers)):
+            if self._target.lies_between([push.update.old], [push.update.new]):
+                yield push.number
+
+    def _of_silent_arrivals(
+        self, arrivals: list[Arrival], first_pushes: list[LoggedPush]
+    ) -> list[Finding]:
+        """Explain the arrivals that caused no mail. The commit was `new` in `first_pushes`."""
+        # A repository that is new on its forge has its default branch mailed by the first sync.
+        mailed_at = {push.time for push in first_pushes}
+        silent = [each for each in arrivals if not each.push and each.time not in mailed_at]
+        return [self._of_silent_arrival(each) for each in silent]
+
+    def _of_silent_arrival(self, arrival: Arrival) -> Finding:
         """Explain an arrival that causes no mail: the first sync, or a change of `refs`."""
-        when, remedy = timestamp(arrival.time), self._resend().to()
+        when = timestamp(arrival.time)
+        remedy = self._resend().command_for()
         if arrival.cause == "first sync":
             text = f"It was there before the first sync, at {when}, which mails no history."
             return Finding("first sync", text, remedy=remedy, time=arrival.time)
@@ -141,22 +159,25 @@ class _Inquiry:
         )
         return Finding("filtered", text, "refs", remedy, arrival.time)
 
-    def _of_push(self, push: LoggedPush, label: Covers | None) -> list[Finding]:
+    def _of_push(self, push: LoggedPush, label: Covers) -> list[Finding]:
         """Tell what each audience got of the commit, or of the tag, in one push."""
-        db, repo_id = self._db, self._record.id
-        shown = self._target.commit
+        shown: str | None  # the object whose content a mail of its own has
         if label == "tag":
-            shown = push.update.new if push.ref_type == "annotated tag" and push.update.new else ""
-        verdicts = decisions.verdicts(db, repo_id, push.number, label, shown or ZERO_ID)
-        progress = receipts.of_push(db, repo_id, push.number)
-        resend = self._resend_tag(push) if label == "tag" else self._resend(push.update.ref)
+            shown = push.update.new if push.ref_type == "annotated tag" else None
+            resend = self._resend_tag(push)
+        else:
+            shown = self._target.commit
+            resend = self._resend(push.update.ref)
+        repo_id = self._record.id
+        verdicts = decisions.verdicts(self._db, repo_id, push.number, label, shown or ZERO_ID)
+        progress = receipts.of_push(self._db, repo_id, push.number)
         found = []
         for verdict in verdicts:
             finding = wording.of_verdict(verdict, resend)
             if finding:
                 found.append(replace(finding, recipients=verdict.recipients, time=push.time))
             if verdict.form in _NOUNS:
-                found += self._of_queued(verdict, progress, shown or None, resend)
+                found += self._of_queued(verdict, progress, shown, resend)
         if not verdicts:
             text = f"mirrorbot no longer knows what was decided for this push. {_FORGOTTEN}"
             found.append(Finding("unknown", text))
@@ -193,8 +214,9 @@ class _Inquiry:
         The entry itself stays in its queue until the digest is due.
         """
         if progress.about and progress.state == "waiting":
-            about, address = progress.about, progress.address
-            verdict = publication.verdict_for_address(self._db, about, Outlet.DIGESTS, address)
+            verdict = publication.verdict_for_address(
+                self._db, progress.about, Outlet.DIGESTS, progress.address
+            )
             if verdict == "withhold":
                 return replace(progress, state="withheld", mail_id=None)
         return progress
@@ -204,25 +226,34 @@ class _Inquiry:
         target = self._target
         if not target.tag_value:
             return
-        for push in pushes.setting_tag(self._db, self._record.id, target.tag_value):
+        for push in pushes.that_set_tag(self._db, self._record.id, target.tag_value):
             if target.tag_ref in (None, push.update.ref):
                 for finding in self._of_push(push, "tag"):
                     yield replace(finding, text=f"For the tag itself: {finding.text}")
 
-    def _pending(self) -> list[Finding]:
+    def _of_other_mails(self) -> list[Finding]:
+        """Tell of the mails that show the commit and are not told of yet, such as resent ones."""
+        showing = receipts.showing(self._db, self._record.id, self._target.commit)
+        others = [each for each in showing if each not in self._told]
+        return self._of_mails(others, "A mail that shows it", self._resend())
+
+    def _obstacles(self) -> list[Finding]:
         """Tell of the holds, and of the unfinished sync, that keep the commit from readers."""
-        target, name = self._target, self._repo.name
+        target = self._target
+        name = self._repo.name
         found = []
         for hold in self._holds:
-            if target.is_reached_by([hold.new]) and not target.is_reached_by([hold.old]):
+            if target.lies_between([hold.old], [hold.new]):
                 text = f"The change that brings it is held: {hold_cause([hold])}."
                 key = _HOLD_KEYS.get(hold.reason)
                 found.append(Finding("held", text, key, accept_command(name), hold.since))
         journal = Ledger(self._db, self._record.id).read_journal()
         if journal:
-            updates = journal[0].announced + journal[0].silent
-            is_brought = target.is_reached_by(update.new for update in updates)
-            if is_brought and not target.is_reached_by(update.old for update in updates):
+            batch, _crashes = journal
+            updates = batch.announced + batch.silent
+            old_tips = [update.old for update in updates]
+            new_tips = [update.new for update in updates]
+            if target.lies_between(old_tips, new_tips):
                 text = "The sync that brings it is still at work, or was interrupted."
                 found.append(Finding("waiting", text, remedy=command("sync", name)))
         return found
@@ -236,11 +267,12 @@ class _Inquiry:
             text = f"No branch or tag has it, and only those cause mail. It is on {refs[0]}."
             return Finding("filtered", text)
         text = f"mirrorbot no longer knows how it came into the mirror. {_FORGOTTEN}"
-        return Finding("unknown", text, remedy=self._resend().to())
+        return Finding("unknown", text, remedy=self._resend().command_for())
 
     def _not_fetched(self) -> Finding:
         """Say that the mirror lacks the commit, and what keeps a sync from bringing it."""
-        record, name = self._record, self._repo.name
+        record = self._record
+        name = self._repo.name
         lacks = "This commit is unknown to the mirror."
         if self._pause and self._pause.scope == "all":
             return wording.of_pause(self._pause, name, f"{lacks} Fetching waits")
@@ -267,12 +299,13 @@ class _Inquiry:
         # A first commit counts as new to `resend` only if no other ref has it.
         if not having or (not target.parents and len(having) > 1):
             return Resend((), self._is_private)
+        if ref is None or ref not in having:
+            ref = having[0]
         old = target.parents[0][:DIGITS] if target.parents else "0"
-        ref = ref if ref and ref in having else having[0]
-        return Resend(
-            (self._repo.name, old, target.commit[:DIGITS], "--ref", ref), self._is_private
-        )
+        new = target.commit[:DIGITS]
+        return Resend((self._repo.name, old, new, "--ref", ref), self._is_private)
 
     def _resend_tag(self, push: LoggedPush) -> Resend:
+        """Prepare the command that mails a tag as if it were new."""
         new = (push.update.new or "")[:DIGITS]
         return Resend((self._repo.name, "0", new, "--ref", push.update.ref), self._is_private)

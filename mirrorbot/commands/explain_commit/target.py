@@ -9,7 +9,7 @@ from mirrorbot.commands.explain_commit.findings import DIGITS
 from mirrorbot.commands.revisions import resolve
 from mirrorbot.errors import UsageError
 from mirrorbot.git import as_lines, run_git
-from mirrorbot.model import BRANCHES, TAGS
+from mirrorbot.model import BRANCHES, TAGS, ZERO_ID
 from mirrorbot.objects import Objects
 from mirrorbot.store import holds, pushes
 from mirrorbot.store.database import Database
@@ -26,14 +26,15 @@ class Target:
 
         `named` is the id of the commit or of a tag on it, or digits that match nothing.
         """
-        kind = objects.type_of(named) if len(named) == 40 else None
+        kind = objects.type_of(named) if len(named) == len(ZERO_ID) else None
         commit = objects.peel(named) if kind else named
         if not commit:
             raise UsageError(f"{named[:DIGITS]} is a {kind} and leads to no commit; name a commit")
         self.objects = objects
         self.commit = commit
         self.is_in_mirror = bool(kind)
-        self.tag_ref = tag_ref
+        self.tag_ref = tag_ref  # if the operator gave a tag's name
+        # What the tag points at, if the operator named one by its name or its id.
         self.tag_value = named if tag_ref or kind == "tag" else None
 
     @cached_property
@@ -50,7 +51,8 @@ class Target:
             self.objects, "for-each-ref", "--format=%(refname)", "--contains", self.commit
         )
         head = self.objects.head()
-        return sorted(decode(listed).split("\n")[:-1], key=lambda ref: ref != head)
+        refs = decode(listed).split("\n")[:-1]  # `splitlines` would also split inside some names
+        return sorted(refs, key=lambda ref: ref != head)
 
     def is_reached_by(self, tips: Iterable[str | None]) -> bool:
         """Whether the commit is in the history of one of those tips that the mirror still has."""
@@ -60,9 +62,14 @@ class Target:
         if not self.is_in_mirror or not wanted:
             return False
         # Unlike `rev-list COMMIT --not TIPS`, this is exact whatever the commits' dates.
-        revisions = as_lines([*wanted, *(f"^{parent}" for parent in self.parents)])
+        without_parents = [f"^{parent}" for parent in self.parents]
+        revisions = as_lines([*wanted, *without_parents])
         listed = _git(self.objects, "rev-list", "--ignore-missing", "--stdin", stdin=revisions)
         return self.commit.encode() in listed
+
+    def lies_between(self, old_tips: Iterable[str | None], new_tips: Iterable[str | None]) -> bool:
+        """Whether the commit is in the history of the new tips, and not in that of the old ones."""
+        return self.is_reached_by(new_tips) and not self.is_reached_by(old_tips)
 
 
 def find_target(db: Database, repo_id: int, objects: Objects, given: str) -> Target:
@@ -74,7 +81,7 @@ def find_target(db: Database, repo_id: int, objects: Objects, given: str) -> Tar
     by_name = [ref for ref in (given, TAGS + given, BRANCHES + given) if ref in refs]
     is_hex = re.fullmatch("[0-9a-fA-F]{4,40}", given)
     by_id = _ids_starting(db, repo_id, objects, given.lower()) if is_hex else []
-    if len(by_id) == 1 and len(given) == 40:  # as in git, a whole id outranks a name
+    if len(by_id) == 1 and len(given) == len(ZERO_ID):  # as in git, a whole id outranks a name
         by_name = []
     candidates = by_name + by_id
     if len(candidates) > 1:
@@ -90,6 +97,7 @@ def find_target(db: Database, repo_id: int, objects: Objects, given: str) -> Tar
 
 
 def _revision(objects: Objects, given: str) -> str:
+    """Return the id that a revision such as `main~2` names, or raise UsageError."""
     try:
         found = resolve(objects, given) if given else None
     except UsageError:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from mirrorbot.commands.explain_commit.findings import Finding
 from mirrorbot.store.decisions import Setting, Verdict
+from mirrorbot.store.outbox import MAILDIR
 from mirrorbot.store.pauses import Pause
 from mirrorbot.store.receipts import Progress
 from mirrorbot.util.text import timestamp
@@ -31,6 +32,7 @@ _WITHOUT_REMEDY = ("skip_clean_merges", "repos", "events", "private", "include_p
 
 
 def command(*words: str) -> str:
+    """Write a mirrorbot command, quoted for a shell."""
     return shlex.join(["mirrorbot", *words])
 
 
@@ -40,7 +42,7 @@ class Resend(Struct, frozen=True):
     arguments: tuple[str, ...]  # none: it cannot be done
     is_private: bool
 
-    def to(self, recipients: Sequence[str] = (), *, by_name: bool = False) -> str | None:
+    def command_for(self, recipients: Sequence[str] = (), *, by_name: bool = False) -> str | None:
         """Return the `resend` command for these recipients, or None if none would do.
 
         `by_name` says that their routes would not take the commit, so only `--to` reaches them.
@@ -48,21 +50,24 @@ class Resend(Struct, frozen=True):
         """
         if not self.arguments or (by_name and self.is_private):
             return None
-        named = [] if self.is_private else [each for each in recipients if each]
-        options = [word for address in named for word in ("--to", address)]
+        options = []
+        if not self.is_private:
+            for address in recipients:
+                if address != MAILDIR:
+                    options += ["--to", address]
         return command("resend", *self.arguments, *options)
 
 
 def of_verdict(verdict: Verdict, resend: Resend) -> Finding | None:
     """Say why a commit got no mail of its own. Returns None if it got one, or a digest's entry."""
-    settings, recipients = verdict.settings, verdict.recipients
+    settings = verdict.settings
+    recipients = verdict.recipients
     key = settings[0].key if settings else None
-    remedy = resend.to(recipients)
+    remedy = resend.command_for(recipients)
     match verdict.form:
         case "summary":
-            text = (
-                f"The push had more commits than {_spelled(settings[0])}, so it got only a summary."
-            )
+            limit = _spelled(settings[0])
+            text = f"The push had more commits than {limit}, so it got only a summary."
             return Finding("capped", text, key, remedy)
         case "overview":
             limit = _spelled(settings[0])
@@ -72,19 +77,21 @@ def of_verdict(verdict: Verdict, resend: Resend) -> Finding | None:
             text = "The push could not be described or routed, so it got only a minimal mail."
             return Finding("capped", text, remedy=remedy)
         case "known":
-            return Finding(
-                "known", "It was known from another branch or tag, so it was no news here."
-            )
+            text = "It was known from another branch or tag, so it was no news here."
+            return Finding("known", text)
         case "filtered":
             text = " ".join(_FILTERS[each.key].format(_spelled(each)) for each in settings)
-            remedy = resend.to(recipients or ["ADDRESS"], by_name=True)
-            return Finding("filtered", text, key, None if key in _WITHOUT_REMEDY else remedy)
+            if key in _WITHOUT_REMEDY:
+                return Finding("filtered", text, key)
+            remedy = resend.command_for(recipients or ["ADDRESS"], by_name=True)
+            return Finding("filtered", text, key, remedy)
         case "unrecorded":
             return Finding("unknown", "The push was too large to record each commit's outcome.")
     return None
 
 
 def _spelled(setting: Setting) -> str:
+    """Write a setting as in the config, such as "`paths = [...]` in [[route]] #2" for a route's."""
     value = f" = {setting.value}" if setting.value else ""
     place = f" in {setting.place}" if setting.place else ""
     return f"`{setting.key}{value}`{place}"
@@ -100,15 +107,13 @@ def of_progress(
     when = f" at {timestamp(progress.time)}" if progress.time else ""
     match progress.state:
         case "sent":
-            form = (
-                ", in its short form since the server refused its size"
-                if progress.shortened
-                else ""
-            )
-            finding = Finding("sent", f"{subject} was sent{when}{form}.")
+            text = f"{subject} was sent{when}"
+            if progress.shortened:
+                text += ", in its short form since the server refused its size"
+            finding = Finding("sent", f"{text}.")
         case "dropped":
             text = f"{subject} was dropped by the operator{when}."
-            finding = Finding("dropped", text, remedy=resend.to([progress.address]))
+            finding = Finding("dropped", text, remedy=resend.command_for([progress.address]))
         case "withheld":
             text = f"{subject} was withheld, since the repository is or was private."
             remedy = None
@@ -128,6 +133,7 @@ def of_progress(
 
 
 def _of_waiting(progress: Progress, subject: str, name: str, pause: Pause | None) -> Finding:
+    """Say what a mail or a digest entry waits for."""
     if pause:
         return of_pause(pause, name, f"{subject} waits")
     if not progress.mail_id:
@@ -145,7 +151,8 @@ def of_pause(pause: Pause, name: str, what_waits: str) -> Finding:
     if pause.cause == "undecided":
         text = f"{what_waits} until it is known whether the repository is public: {pause.why}."
         return Finding("paused", text, remedy=command("sync", name))
-    since, resume = timestamp(pause.since), command("resume", name)
+    since = timestamp(pause.since)
+    resume = command("resume", name)
     if pause.cause == "flood":
         text = f"{what_waits}, since a flood paused the repository's mail at {since}: {pause.why}."
         return Finding("paused", text, "pause_above", resume, pause.since)

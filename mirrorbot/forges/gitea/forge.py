@@ -62,9 +62,9 @@ class Gitea(GitHub):
         if found and isinstance(found.event, RunEvent):
             happened = json.decode(body, type=GiteaRunPayload).workflow_run.happened
             return replace(found, event=replace(found.event, happened=happened))
-        if not found and self.event_name(headers) == "pull_request":
-            ready = json.decode(body, type=TopicPayload).readiness()
-            return notification(json.decode(body, type=Payload).repository, ready)
+        if not found and self.event_name(headers) in ("pull_request", "issues"):
+            step = json.decode(body, type=TopicPayload).own_step()
+            return notification(json.decode(body, type=Payload).repository, step)
         return found
 
     def listing_paths(self, source: Discover, *, with_token: bool) -> list[list[str]]:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mirrorbot.forge_events import Outcome, Remark, RunEvent, Step, TopicEvent
+from mirrorbot.forge_events import LinkBases, Outcome, Remark, RunEvent, Step, TopicEvent
 from mirrorbot.forges.base import Number, RefName, object_id, parse_time
 from mirrorbot.forges.github import items as github
 from mirrorbot.model import TAGS
@@ -19,6 +19,11 @@ _ENDS = ("completed", "success", "failure", "cancelled", "skipped")
 class Topic(github.Topic):
     """An issue or a pull request. It is a draft while its title has a certain prefix."""
 
+    @property
+    def link_bases(self) -> LinkBases:
+        home = self.html_url.rsplit("/", 2)[0]  # without "/issues/7"
+        return LinkBases(home, files=home)
+
     def is_draft_with(self, title: str | None) -> bool:
         """Whether this pull request is a draft while it has that title."""
         if title == self.title and self.draft is not None:
@@ -29,22 +34,37 @@ class Topic(github.Topic):
         """Whether this change of its title turns a draft into a pull request that is ready."""
         return self.is_draft_with(old_title) and not self.is_draft_with(new_title)
 
-    def event(self, action: Step | Remark, actor: str, *, is_pull_request: bool) -> TopicEvent:
+    def event(
+        self, action: Step | Remark, actor: github.User | None, *, is_pull_request: bool
+    ) -> TopicEvent:
         """Make an event on this topic as it is now."""
         base = self.base or github.Side()
         return TopicEvent(
             kind="pull request" if is_pull_request else "issue",
             number=self.number,
             action=action,
-            actor=actor,
+            actor=github.login_of(actor),
+            full_name=github.full_name_of(actor),
+            author=self.author if action == "labelled" else "",
             title=self.title or "",
             description=self.body or "",
+            link_bases=self.link_bases,
             url=self.html_url,
+            labels=self.label_names,
             branch=base.ref or "",
             base=object_id(self.merge_base or base.sha),
             head=object_id(self.head_commit),
             is_draft=is_pull_request and self.is_draft_with(self.title),
         )
+
+
+def as_giteas_release(release: TopicEvent) -> TopicEvent:
+    """Amend the event of a release that was read as if it were GitHub's.
+
+    Its time is not told, since that may be the time of its draft or of its tag.
+    """
+    home = release.url.partition("/releases/tag/")[0]
+    return replace(release, time=None, link_bases=LinkBases(home, files=home))
 
 
 def comment_likeness(comment_id: int) -> str:

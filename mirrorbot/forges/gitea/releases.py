@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from mirrorbot.forges.client import Client
 from mirrorbot.forges.gitea.api import ProjectApi
-from mirrorbot.forges.github.items import Release, login_of
+from mirrorbot.forges.gitea.items import as_giteas_release
+from mirrorbot.forges.github.items import Release
 from mirrorbot.forges.polling import Cursor, Findings, Question
 
 _MOST_RELEASES = 1000  # the newest, which are read and remembered
@@ -45,7 +46,7 @@ def poll_releases(client: Client, question: Question) -> Iterator[Findings]:
     events = []
     for key, release in reversed(releases.items()):
         if key not in known and release.published >= earliest:
-            event = release.event(login_of(release.author))
+            event = as_giteas_release(release.event(release.author))
             # It is found by comparison, so it is news even if its draft is older than the feed.
             events.append(replace(event, happened=max(release.published, cursor.not_before)))
             since = max(since, release.published)

@@ -8,11 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mirrorbot.errors import RefusedError
-from mirrorbot.forge_events import Remark, Spot, Step, TopicEvent
+from mirrorbot.forge_events import LabelChange, Remark, Spot, Step, TopicEvent
 from mirrorbot.forges.base import object_id, parse_time
 from mirrorbot.forges.gitea.api import ProjectApi, with_page_size
 from mirrorbot.forges.gitea.items import Topic, comment_likeness, with_review_keys
-from mirrorbot.forges.github.items import User, login_of
+from mirrorbot.forges.github.items import Label, User
+from mirrorbot.forges.labels import with_past_labels
 from mirrorbot.forges.lists import query_time
 from mirrorbot.forges.refusals import GONE
 
@@ -57,6 +58,7 @@ class _Entry(Struct):
     new_title: str | None = None
     old_ref: str | None = None
     review_id: int | None = None
+    label: Label | None = None
     # The rest describes a comment on a line.
     path: str | None = None
     position: int | None = None
@@ -76,6 +78,13 @@ class _Entry(Struct):
             return msgspec.json.decode(self.body or "", type=_Push)
         except msgspec.DecodeError:
             return None
+
+    @property
+    def label_change(self) -> LabelChange | None:
+        """The label that this entry adds or removes, if it is of that type."""
+        if self.type != "label" or not self.label or not self.label.name:
+            return None
+        return LabelChange.of_one(self.label.name, is_added=self.body == "1")
 
     @property
     def spot(self) -> Spot | None:
@@ -115,6 +124,7 @@ def topic_events(
         if review.state in _VERDICTS:  # and neither pending nor only requested
             numbered += history.review_events(review, _line_comments(api, pull, review))
     events = [each.event for each in sorted(numbered, key=lambda each: each.entry_id)]
+    events = with_past_labels(events, topic.label_names)
     recent = [event for event in events if (event.happened or 0) >= start]
     return [event for event in recent if event.routed_as in wanted]
 
@@ -206,6 +216,8 @@ class _History:
     def _action_of(self, entry: _Entry) -> Step | None:
         if entry.id in self._heads:
             return "updated"
+        if entry.label_change:
+            return "labelled"
         if entry.type == "change_title" and self._is_pull_request:
             is_ready = self._topic.is_made_ready(entry.old_title, entry.new_title)
             return "ready" if is_ready else None
@@ -213,13 +225,14 @@ class _History:
 
     def _event(self, action: Step | Remark, entry: _Entry) -> TopicEvent:
         topic = self._topic
-        event = topic.event(action, login_of(entry.user), is_pull_request=self._is_pull_request)
+        event = topic.event(action, entry.user, is_pull_request=self._is_pull_request)
         title = self._title_at(entry) or event.title
         is_merge = action == "merged"
         return replace(
             event,
             title=title,
             identity=str(entry.id),
+            label_change=entry.label_change,
             time=None if event.is_remark else entry.created_at,
             happened=parse_time(entry.created_at),
             branch=self._branch_at(entry) or event.branch,

@@ -15,6 +15,7 @@ from mirrorbot.forges.gitea.items import Topic
 from mirrorbot.forges.gitea.timeline import topic_events
 from mirrorbot.forges.lists import query_time
 from mirrorbot.forges.polling import (
+    LABELLINGS,
     OVERLAP,
     SETTLING,
     TOPIC_WORDS,
@@ -23,6 +24,7 @@ from mirrorbot.forges.polling import (
     Question,
     joined_if_first,
     start_times,
+    was_wanted,
 )
 from mirrorbot.forges.refusals import GONE
 
@@ -55,11 +57,6 @@ class _Memory(Struct):
         others = [number for number in self.failed if number != topic.number]
         self.failed = [*others, topic.number]
 
-    def is_wanted(self, event: TopicEvent) -> bool:
-        """Whether a route wanted an event when it happened."""
-        start = self.starts.get(event.routed_as)
-        return start is not None and (event.happened or 0) >= start
-
 
 class _Changes(Struct, frozen=True):
     """The topics that have changed in a window, in the order of their last changes."""
@@ -82,7 +79,8 @@ def _read_on(api: ProjectApi, wanted: frozenset[str], cursor: Cursor) -> Iterato
     """Yield each changed topic's events. The window moves on only when all have been read."""
     memory = _Memory.of(cursor)
     changes = _list_changes(api, wanted, memory.start)
-    memory.starts = start_times(memory.starts, wanted & TOPIC_WORDS, first=0, now=changes.date)
+    words = wanted & {*TOPIC_WORDS, LABELLINGS}
+    memory.starts = start_times(memory.starts, words, first=0, now=changes.date)
     failures: list[RemoteError] = []
     for topic in memory.in_turn(changes.topics):
         try:
@@ -98,7 +96,7 @@ def _read_on(api: ProjectApi, wanted: frozenset[str], cursor: Cursor) -> Iterato
             continue
         if changes.date - topic.changed >= SETTLING:
             memory.read[topic.number] = topic.changed
-        events = [event for event in events if memory.is_wanted(event)]
+        events = [event for event in events if was_wanted(event, memory.starts)]
         yield Findings(events, memory.cursor(cursor.since))
     if failures:
         raise failures[0]

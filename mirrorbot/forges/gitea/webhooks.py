@@ -5,8 +5,14 @@ from msgspec.structs import replace
 
 from mirrorbot.forge_events import TopicEvent
 from mirrorbot.forges.base import RefName, parse_time
-from mirrorbot.forges.gitea.items import Run, Topic, comment_likeness, with_review_keys
-from mirrorbot.forges.github.items import User, login_of
+from mirrorbot.forges.gitea.items import (
+    Run,
+    Topic,
+    as_giteas_release,
+    comment_likeness,
+    with_review_keys,
+)
+from mirrorbot.forges.github.items import User
 from mirrorbot.forges.github.webhooks import Payload
 from mirrorbot.model import BRANCHES, TAGS, RefUpdate
 
@@ -37,7 +43,24 @@ class TopicPayload(Struct):
     comment: _Comment | None = None
     changes: _Changes | None = None
 
-    def readiness(self) -> TopicEvent | None:
+    def own_step(self) -> TopicEvent | None:
+        """Make the event of a step that GitHub's webhooks tell in another way, if this is one."""
+        if self.action in ("label_updated", "label_cleared"):
+            return self._labelling()
+        return self._readiness()
+
+    def _labelling(self) -> TopicEvent | None:
+        """Make the event of a change of labels. The payload does not tell which have changed."""
+        topic = self.pull_request or self.issue
+        if not topic:
+            return None
+        event = topic.event("labelled", self.sender, is_pull_request=bool(self.pull_request))
+        if self.action == "label_cleared":  # the payload still has the labels
+            return self.amend(replace(event, labels=()))
+        # It also has none if the API has replaced them with others, so that is left to the poll.
+        return self.amend(event) if event.labels else None
+
+    def _readiness(self) -> TopicEvent | None:
         """Make the step "ready", if this is an edit that takes the draft's prefix off a title."""
         pull = self.pull_request
         change = self.changes.title if self.changes else None
@@ -45,14 +68,15 @@ class TopicPayload(Struct):
             return None
         if not pull.is_made_ready(change.before or "", pull.title):
             return None
-        event = pull.event("ready", login_of(self.sender), is_pull_request=True)
+        event = pull.event("ready", self.sender, is_pull_request=True)
         return self.amend(replace(event, identity=pull.updated_at))
 
     def amend(self, event: TopicEvent) -> TopicEvent:
         """Complete an event that was read from this payload as if it were GitHub's."""
         topic = self.pull_request or self.issue
         if not topic:
-            return event
+            return as_giteas_release(event) if event.kind == "release" else event
+        event = replace(event, link_bases=topic.link_bases)
         if self.pull_request:
             event = replace(event, is_draft=topic.is_draft_with(topic.title))
         if self.comment:

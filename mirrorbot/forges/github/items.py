@@ -9,11 +9,22 @@ from mirrorbot.forges.base import NOBODY, Number, RefName, parse_time, release_e
 class User(Struct):
     login: str | None = None
     name: str | None = None
+    full_name: str | None = None  # Gitea's
     visibility: str | None = None  # Gitea's
 
 
 def login_of(user: User | None) -> str:
     return user.login if user and user.login else NOBODY
+
+
+def full_name_of(user: User | None) -> str:
+    if not user:
+        return ""
+    return user.full_name or user.name or ""
+
+
+class Label(Struct):
+    name: str | None = None
 
 
 class Repository(Struct):
@@ -60,6 +71,7 @@ class Topic(Struct):
     created_at: str | None = None
     updated_at: str | None = None
     closed_at: str | None = None
+    labels: list[Label | None] | None = None
     pull_request: object = None  # set on the issue that stands for one
     base: Side | None = None
     head: Side | None = None
@@ -73,6 +85,15 @@ class Topic(Struct):
     @property
     def is_pull_request(self) -> bool:
         return bool(self.pull_request or self.head)
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return tuple(sorted(label.name for label in self.labels or () if label and label.name))
+
+    @property
+    def author(self) -> str:
+        """The login of who opened it, or "" if that is not told."""
+        return (self.user or User()).login or ""
 
     @property
     def head_commit(self) -> str | None:
@@ -140,16 +161,17 @@ class Release(Struct):
         """The time of its publication, or 0 for a draft."""
         return parse_time(self.published_at) or 0
 
-    def event(self, actor: str) -> TopicEvent:
+    def event(self, actor: User | None) -> TopicEvent:
         """Make the event of its publication."""
         return release_event(
             self.tag_name,
-            actor=actor,
+            actor=login_of(actor),
+            full_name=full_name_of(actor),
             title=self.name,
             text=self.body,
             url=self.html_url,
             identity=str(self.id),
-            happened=parse_time(self.published_at),
+            time=self.published_at,
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mirrorbot.forges.client import Client
 from mirrorbot.forges.github.api import ProjectApi
-from mirrorbot.forges.github.items import Release, login_of
+from mirrorbot.forges.github.items import Release
 from mirrorbot.forges.github.progress import Progress
 from mirrorbot.forges.polling import Findings, Question
 
@@ -16,7 +16,7 @@ def poll_releases(client: Client, question: Question) -> Iterator[Findings]:
     events = []
     for release in sorted(_due_releases(api, progress), key=lambda each: (each.published, each.id)):
         if not release.draft:
-            events.append(release.event(login_of(release.author)))
+            events.append(release.event(release.author))
             progress.note_read(release.id, release.published)
     yield progress.last_findings(events)
 

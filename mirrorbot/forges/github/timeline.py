@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from mirrorbot.forge_events import TopicEvent
 from mirrorbot.forges.base import parse_time
-from mirrorbot.forges.github.items import Comment, Repository, Review, Topic, User
+from mirrorbot.forges.github.items import Comment, Label, Repository, Review, Topic, User
 from mirrorbot.forges.github.webhooks import TopicPayload
 
-_STEPS = ("closed", "reopened", "merged", "ready_for_review")
+_STEPS = ("closed", "reopened", "merged", "ready_for_review", "labeled", "unlabeled")
 
 
 class _Dismissal(Struct):
@@ -31,6 +31,7 @@ class Entry(Struct):
     actor: User | None = None
     issue: _Numbered | None = None  # only in the repository's list
     commit_id: str | None = None
+    label: Label | None = None
     dismissed_review: _Dismissal | None = None
     # The rest is of a comment.
     user: User | None = None
@@ -47,13 +48,16 @@ def payload(action: str, sender: User | None) -> TopicPayload:
     return TopicPayload(repository=Repository(), action=action, sent_by=sender)
 
 
-def step(topic: Topic, action: str, actor: User | None, time: str | None) -> list[TopicEvent]:
+def step(
+    topic: Topic, action: str, actor: User | None, time: str | None, label: Label | None = None
+) -> list[TopicEvent]:
     """Make the event for a webhook's action at that time. The list is empty if there is none."""
     topic = replace(topic, created_at=time, updated_at=time, closed_at=time)
+    webhook = replace(payload(action, actor), label=label)
     if topic.is_pull_request:
-        event = replace(payload(action, actor), pull_request=topic).event("pull_request")
+        event = replace(webhook, pull_request=topic).event("pull_request")
     else:
-        event = replace(payload(action, actor), issue=topic).event("issues")
+        event = replace(webhook, issue=topic).event("issues")
     return [event] if event else []
 
 
@@ -123,7 +127,7 @@ def _step_of(
     is_final = not any(each.event == "reopened" for each in later)
     if entry.event == "closed" and is_merged and is_final:  # GitHub lists a merge as both
         return []
-    return step(then, entry.event, entry.actor, entry.created_at)
+    return step(then, entry.event, entry.actor, entry.created_at, entry.label)
 
 
 def _was_draft(topic: Topic, later: Sequence[Entry]) -> bool:

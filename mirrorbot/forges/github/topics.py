@@ -18,8 +18,17 @@ from mirrorbot.forges.github.items import Comment, Review, Topic, User
 from mirrorbot.forges.github.progress import Progress
 from mirrorbot.forges.github.pushes import last_push_to_pull_request
 from mirrorbot.forges.github.timeline import Entry
+from mirrorbot.forges.labels import with_past_labels
 from mirrorbot.forges.lists import Page, query_time
-from mirrorbot.forges.polling import TOPIC_WORDS, Findings, Question, joined_if_first, start_times
+from mirrorbot.forges.polling import (
+    LABELLINGS,
+    TOPIC_WORDS,
+    Findings,
+    Question,
+    joined_if_first,
+    start_times,
+    was_wanted,
+)
 
 _LATEST = "?state=all&sort=updated&direction=desc&per_page=30"
 _OLDEST = "?state=all&sort=updated&direction=asc&per_page=100"
@@ -40,6 +49,7 @@ class _TopicsPoll:
     def __init__(self, client: Client, question: Question) -> None:
         self._api = ProjectApi(client, question.project, "Issues and Pull requests")
         self._wanted = question.wanted & TOPIC_WORDS
+        self._started_words = question.wanted & {*TOPIC_WORDS, LABELLINGS}
         self._progress = Progress(question.cursor)
         self._memory = self._progress.memory
 
@@ -53,7 +63,7 @@ class _TopicsPoll:
 
         latest, is_whole = self._latest()
         self._memory.starts = start_times(
-            self._memory.starts, self._wanted, first=self._memory.start, now=self._api.date
+            self._memory.starts, self._started_words, first=self._memory.start, now=self._api.date
         )
         due = self._due(latest)
         if not is_whole and (due or progress.was_interrupted):
@@ -147,7 +157,7 @@ class _TopicsPoll:
         """Return the wanted kinds of event that a topic may have."""
         other = "issues" if topic.is_pull_request else "pull-requests"
         starts = self._memory.starts
-        return {word for word in starts if word != other and topic.changed >= starts[word]}
+        return {word for word in self._wanted if word != other and topic.changed >= starts[word]}
 
     def _timelines_at_once(self, due: list[Topic]) -> dict[int, list[Entry]] | None:
         """Return all topics' steps from the repository's list, if that saves requests."""
@@ -182,11 +192,10 @@ class _TopicsPoll:
 
     def _is_wanted(self, event: TopicEvent, topic: Topic) -> bool:
         """Whether a route wanted an event when it happened, and it is of this repository."""
-        start = self._memory.starts.get(event.routed_as)
         # GitHub redirects to an issue that was just moved, perhaps to a private repository.
         repository_url = topic.html_url.rsplit("/", 2)[0]  # without "/issues/7"
         is_ours = event.url.startswith(f"{repository_url}/")
-        return is_ours and start is not None and (event.happened or 0) >= start
+        return is_ours and was_wanted(event, self._memory.starts)
 
     def _events(self, topic: Topic, entries: list[Entry], words: set[str]) -> list[TopicEvent]:
         """Return a topic's events within the window, oldest first."""
@@ -203,7 +212,8 @@ class _TopicsPoll:
         if topic.is_pull_request and "comments" in words:
             events += self._reviews(topic, recent)
         events += timeline.steps_and_comments(topic, recent)
-        return sorted(events, key=lambda event: event.happened or 0)
+        events.sort(key=lambda event: event.happened or 0)
+        return with_past_labels(events, topic.label_names)
 
     def _needs_details(
         self, pull: Topic, recent: list[Entry], words: set[str], *, is_new: bool

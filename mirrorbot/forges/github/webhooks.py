@@ -6,7 +6,15 @@ import time
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mirrorbot.forge_events import Outcome, Remark, RunEvent, Step, TopicEvent, TopicKind
+from mirrorbot.forge_events import (
+    LabelChange,
+    Outcome,
+    Remark,
+    RunEvent,
+    Step,
+    TopicEvent,
+    TopicKind,
+)
 from mirrorbot.forges.base import (
     ObjectId,
     RefName,
@@ -16,6 +24,7 @@ from mirrorbot.forges.base import (
 )
 from mirrorbot.forges.github.items import (
     Comment,
+    Label,
     Release,
     Repository,
     Review,
@@ -23,6 +32,7 @@ from mirrorbot.forges.github.items import (
     Side,
     Topic,
     User,
+    full_name_of,
     login_of,
 )
 
@@ -95,14 +105,17 @@ class TopicPayload(Payload, kw_only=True):
     comment: Comment | None = None
     review: Review | None = None
     release: Release | None = None
+    label: Label | None = None  # the one that was added or removed
 
     def event(self, name: str) -> TopicEvent | None:
         """Make the event that this payload reports, given the name in the request's header.
 
-        Returns None for an edit, a label and the like, and for what is not published yet.
+        Returns None for an edit, an assignment and the like, and for what is not published yet.
         """
         if self.release:
             return self._published(self.release)
+        if name in _STEPS and self.action in ("labeled", "unlabeled"):
+            return self._labelling()
         if name in _STEPS:
             return self._step()
         if self.comment:
@@ -137,6 +150,7 @@ class TopicPayload(Payload, kw_only=True):
             number=topic.number,
             action=action,
             actor=self._actor,
+            full_name=full_name_of(self.sender),
             title=topic.title or "",
             description=text or "",
             url=topic.html_url,
@@ -146,6 +160,26 @@ class TopicPayload(Payload, kw_only=True):
             head=object_id(topic.head_commit),
             commits=topic.commits,
             is_draft=bool(topic.draft),
+            labels=topic.label_names,
+        )
+
+    def _labelling(self) -> TopicEvent | None:
+        """Make the event of a change of labels, or return None if it is a discussion's."""
+        topic = self._topic
+        if self._kind == "discussion":
+            return None
+        labels = set(topic.label_names)
+        change = None
+        if self.label and self.label.name:
+            change = LabelChange.of_one(self.label.name, is_added=self.action == "labeled")
+            labels = change.applied_to(labels)
+        return replace(
+            self._on_topic("labelled", topic.body, identity=None),
+            author=topic.author,
+            labels=tuple(sorted(labels)),
+            label_change=change,
+            time=topic.updated_at,
+            happened=parse_time(topic.updated_at),
         )
 
     def _step(self) -> TopicEvent | None:
@@ -162,12 +196,15 @@ class TopicPayload(Payload, kw_only=True):
         if action != "closed" or not topic.merged:
             return event
         if topic.merged_by and topic.merged_by.login:
-            event = replace(event, actor=topic.merged_by.login)
+            merger = topic.merged_by
+            event = replace(event, actor=login_of(merger), full_name=full_name_of(merger))
         return replace(event, action="merged", merge=object_id(topic.merge_commit_sha))
 
     def _comment(self, comment: Comment) -> TopicEvent:
         if not (self.pull_request or self.issue or self.discussion) and comment.commit_id:
-            event = commit_comment_event(comment.commit_id, actor=self._actor)
+            event = commit_comment_event(
+                comment.commit_id, actor=self._actor, full_name=full_name_of(self.sender)
+            )
         else:
             event = self._on_topic("commented", comment.body, identity=None)
         review = comment.pull_request_review_id
@@ -205,7 +242,7 @@ class TopicPayload(Payload, kw_only=True):
         is_published = self.action == "published" or (self.action == "updated" and is_recent)
         if release.draft or not is_published:
             return None
-        return release.event(self._actor)
+        return release.event(self.sender)
 
 
 class _Workflow(Struct):

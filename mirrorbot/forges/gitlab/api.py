@@ -2,12 +2,16 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from typing import Literal, TypeVar
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from mirrorbot.errors import RefusedError, RemoteError
+from mirrorbot.forge_events import TopicEvent
 from mirrorbot.forges.client import Client, Reply
-from mirrorbot.forges.gitlab.items import ProjectSettings, Topic
+from mirrorbot.forges.gitlab.items import ProjectSettings, Topic, link_bases
 from mirrorbot.forges.lists import Page, read_page
 from mirrorbot.forges.projects import Project
 from mirrorbot.forges.refusals import GONE, no_repository
@@ -25,6 +29,7 @@ class ProjectApi:
         self.client = client
         self.project = project
         self._prefix = f"/projects/{project.forge_id or quote(project.path, safe='')}"
+        self._id = project.forge_id
         self._first_date: float | None = None
 
     @property
@@ -50,6 +55,13 @@ class ProjectApi:
     def settings(self) -> ProjectSettings:
         return self.get("").json(ProjectSettings)
 
+    def with_link_bases(self, event: TopicEvent) -> TopicEvent:
+        """Add to an event where its links lead. Only an upload is worth asking for the id."""
+        if not self._id and "/uploads/" in event.description:
+            self._id = self.settings().id
+        bases = link_bases(self.project.web_url, self.project.path, self._id)
+        return replace(event, link_bases=bases)
+
     def item(self, path: str, kind: type[T]) -> T | None:
         """Fetch one thing, or return None if it has been deleted or closed to us."""
         reply = self._get_if_there(path)
@@ -59,6 +71,14 @@ class ProjectApi:
         """Return one page of a list. One that has been deleted or closed to us is empty."""
         reply = self._get_if_there(path)
         return read_page(reply, kind).items if reply else []
+
+    def all_items(self, path: str, kind: type[T], most_pages: int) -> list[T]:
+        """Return the items of a list's pages. One that has been deleted or closed is empty."""
+        reply = self._get_if_there(path)
+        if not reply:
+            return []
+        pages = islice(self.pages_from(read_page(reply, kind), kind), most_pages)
+        return [item for page in pages for item in page.items]
 
     def _get_if_there(self, path: str) -> Reply | None:
         try:
@@ -78,11 +98,18 @@ class ProjectApi:
                 f"&iids%5B%5D={each}" for each in ordered[start : start + LARGEST_PAGE]
             )
             found += self.items(f"/{folder}?per_page={LARGEST_PAGE}{chosen}", Topic)
+        if found and not self._id:
+            self._id = found[0].project_id
         return {topic.iid: topic for topic in found}
 
     def first_page(self, path: str, kind: type[T]) -> Page[T]:
         """Fetch the start of a list that all who see the project may read."""
         return read_page(self.get(path), kind)
+
+    def first_page_of_issues(self, query: str) -> Page[Topic] | None:
+        """Fetch the start of the list of issues, or return None if it is closed to us."""
+        reply = self._get_if_there(f"/issues?{query}")
+        return read_page(reply, Topic) if reply else None
 
     def first_page_of_unit(self, unit: Unit, query: str, kind: type[T]) -> Page[T] | None:
         """Fetch the start of a unit's list, or return None if the project has it turned off.

@@ -13,7 +13,8 @@ from mirrorbot.config.discover import Discover
 from mirrorbot.forge_events import Notification
 from mirrorbot.forges import base
 from mirrorbot.forges.base import Headers, OnlyFor
-from mirrorbot.forges.gitlab.webhooks import PAYLOADS, Kind, Push
+from mirrorbot.forges.gitlab.payloads import Kind, Push
+from mirrorbot.forges.gitlab.webhooks import PAYLOADS
 from mirrorbot.model import NO_ACCESS, ListedRepo
 from mirrorbot.util.text import encode
 

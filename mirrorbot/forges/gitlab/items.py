@@ -1,9 +1,11 @@
 """The things that GitLab's API shows. Only what names an item is required of it."""
 
+from urllib.parse import urljoin
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from mirrorbot.forge_events import Outcome, Remark, Spot, Step, TopicEvent, TopicState
+from mirrorbot.forge_events import LinkBases, Outcome, Remark, Spot, Step, TopicEvent, TopicState
 from mirrorbot.forges.base import NOBODY, Number, RefName, object_id, parse_time
 
 RUN_KEY = "pipeline"  # a project has one, whose name may change from run to run
@@ -24,10 +26,24 @@ DANGLING_SOURCES = (
 
 class User(Struct):
     username: str | None = None
+    name: str | None = None
 
 
 def login_of(user: User | None) -> str:
     return user.username if user and user.username else NOBODY
+
+
+def full_name_of(user: User | None) -> str:
+    """Return a user's name, or "". GitLab shows some bots' names as a row of stars."""
+    return (user.name or "").strip("*") if user else ""
+
+
+def link_bases(home: str, path: str, project_id: int | None) -> LinkBases:
+    """Say where the links in a project's texts lead. Uploads are found by the project's id."""
+    is_at_its_path = bool(path) and home.lower().endswith(f"/{path.lower()}")
+    site = home[: -len(path)] if is_at_its_path else urljoin(home, "/")
+    uploads = f"{site}-/project/{project_id}/uploads" if project_id else f"{home}/uploads"
+    return LinkBases(home, files=f"{home}/-/blob/HEAD", uploads=uploads)
 
 
 class Position(Struct):
@@ -68,6 +84,8 @@ class Topic(Struct):
     state: str | None = None
     updated_at: str | None = None
     confidential: bool | None = None
+    author: User | None = None
+    labels: list[str] | None = None
     # The rest describes a merge request.
     target_branch: RefName | None = None
     source_branch: RefName | None = None
@@ -86,13 +104,19 @@ class Topic(Struct):
     def is_draft(self) -> bool:
         return bool(self.draft or self.work_in_progress)
 
-    def event(self, action: Step | Remark, actor: str, time: str | None) -> TopicEvent:
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return tuple(sorted(self.labels or ()))
+
+    def event(self, action: Step | Remark, actor: User | None, time: str | None) -> TopicEvent:
         """Make an event on this topic, with what its webhook would say of the topic."""
         event = TopicEvent(
             kind="issue",
             number=self.iid,
             action=action,
-            actor=actor,
+            actor=login_of(actor),
+            full_name=full_name_of(actor),
+            labels=self.label_names,
             title=self.title or "",
             description=self.description or "",
             url=self.web_url or "",
@@ -144,6 +168,7 @@ class Entry(Struct):
     created_at: str | None = None
     action_name: str | None = None
     author_username: str | None = None
+    author: User | None = None
     target_type: str | None = None
     target_iid: Number | None = None
     target_title: str | None = None
@@ -153,6 +178,10 @@ class Entry(Struct):
     @property
     def happened(self) -> float:
         return parse_time(self.created_at) or 0
+
+    @property
+    def actor(self) -> User:
+        return User(self.author_username, full_name_of(self.author))
 
 
 class Commit(Struct):

@@ -10,9 +10,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mirrorbot.forge_events import Step, TopicEvent
-from mirrorbot.forges.base import NOBODY, parse_time
+from mirrorbot.forges.base import parse_time
 from mirrorbot.forges.gitlab.api import LARGEST_PAGE, ProjectApi
-from mirrorbot.forges.gitlab.items import Note, Topic, login_of
+from mirrorbot.forges.gitlab.items import Note, Topic
 from mirrorbot.forges.polling import OVERLAP
 
 _MOST_KNOWN = 300
@@ -129,8 +129,8 @@ def _ready_note(notes: list[Note]) -> Note | None:
 def _step(request: Topic, action: Step, note: Note | None) -> TopicEvent:
     """Make the event of a step, with the actor and the time of its note if there is one."""
     if note:
-        event = request.event(action, login_of(note.author), note.created_at)
+        event = request.event(action, note.author, note.created_at)
         return replace(event, identity=f"note {note.id}")
     # Its time is not known, and a guess could keep it from being paired with its webhook. The
     # comparison yields it only once, so its identity need only differ from that of the next.
-    return replace(request.event(action, NOBODY, None), identity=f"seen {request.updated_at}")
+    return replace(request.event(action, None, None), identity=f"seen {request.updated_at}")

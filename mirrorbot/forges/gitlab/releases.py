@@ -7,7 +7,7 @@ from mirrorbot.forge_events import TopicEvent
 from mirrorbot.forges.base import release_event
 from mirrorbot.forges.client import Client
 from mirrorbot.forges.gitlab.api import ProjectApi
-from mirrorbot.forges.gitlab.items import Release, login_of
+from mirrorbot.forges.gitlab.items import Release, full_name_of, login_of
 from mirrorbot.forges.gitlab.progress import Progress
 from mirrorbot.forges.polling import Findings, Question
 from mirrorbot.forges.projects import Project
@@ -23,7 +23,7 @@ def poll_releases(client: Client, question: Question) -> Iterator[Findings]:
         key = f"{release.tag_name} {release.created_at}"  # it has no id
         if progress.is_due(key, release.created):
             progress.note_read(key, release.created)
-            events.append(_event(question.project, release))
+            events.append(api.with_link_bases(_event(question.project, release)))
     progress.move_on(api.began)
     yield Findings(events, progress.cursor())
 
@@ -34,9 +34,10 @@ def _event(project: Project, release: Release) -> TopicEvent:
     return release_event(
         release.tag_name,
         actor=login_of(release.author),
+        full_name=full_name_of(release.author),
         title=release.name,
         text=release.description,
         url=url,
         identity=release.created_at,
-        happened=release.created,
+        time=release.created_at,
     )

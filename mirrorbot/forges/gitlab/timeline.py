@@ -6,9 +6,17 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from mirrorbot.forge_events import Remark, Step, TopicEvent
-from mirrorbot.forges.base import NOBODY, commit_comment_event, object_id
+from mirrorbot.forges.base import commit_comment_event, object_id
 from mirrorbot.forges.gitlab.api import LARGEST_PAGE, ProjectApi
-from mirrorbot.forges.gitlab.items import Commit, CommitComment, Entry, Note, Topic
+from mirrorbot.forges.gitlab.items import (
+    Commit,
+    CommitComment,
+    Entry,
+    Note,
+    Topic,
+    full_name_of,
+    login_of,
+)
 
 Topics = dict[tuple[str, int], Topic]  # by their folder in the API, and their number
 
@@ -75,25 +83,26 @@ def events_of(
         note = entry.note
         topic = topics.get(key) if key else None
         if topic and note:
-            events.append(_comment(topic.event("commented", _actor(entry), None), entry, note))
+            events.append(_comment(topic.event("commented", entry.actor, None), entry, note))
         elif topic:
             events.append(_step_or_approval(topic, entry, reopenings))
         elif note and not key:
             commit = _find_commit(api, entry, note)
             if commit:
                 url = f"{api.project.web_url}/-/commit/{commit}"
-                on_commit = commit_comment_event(commit, actor=_actor(entry), url=url)
+                on_commit = commit_comment_event(
+                    commit,
+                    actor=login_of(entry.actor),
+                    full_name=full_name_of(entry.actor),
+                    url=url,
+                )
                 events.append(_comment(on_commit, entry, note))
     return events
 
 
-def _actor(entry: Entry) -> str:
-    return entry.author_username or NOBODY
-
-
 def _step_or_approval(topic: Topic, entry: Entry, reopenings: Container[int]) -> TopicEvent:
     action = "reopened" if entry.id in reopenings else _ACTIONS[entry.action_name]
-    event = replace(topic.event(action, _actor(entry), entry.created_at), identity=str(entry.id))
+    event = replace(topic.event(action, entry.actor, entry.created_at), identity=str(entry.id))
     if action == "approved":
         return replace(event, description="", likeness=event.actor, review="")
     return event

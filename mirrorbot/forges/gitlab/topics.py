@@ -10,16 +10,19 @@ from mirrorbot.forge_events import TopicEvent, TopicState
 from mirrorbot.forges.base import NOBODY
 from mirrorbot.forges.client import Client
 from mirrorbot.forges.gitlab.api import LARGEST_PAGE, ProjectApi
-from mirrorbot.forges.gitlab.items import Entry
+from mirrorbot.forges.gitlab.items import Entry, Topic
+from mirrorbot.forges.gitlab.labellings import Labellings
 from mirrorbot.forges.gitlab.merge_requests import MergeRequests
 from mirrorbot.forges.gitlab.progress import Progress
 from mirrorbot.forges.gitlab.timeline import events_of, is_wanted, topics_of
+from mirrorbot.forges.labels import with_past_labels
 from mirrorbot.forges.lists import Page
-from mirrorbot.forges.polling import OVERLAP, Cursor, Findings, Question
+from mirrorbot.forges.polling import LABELLINGS, OVERLAP, Cursor, Findings, Question
 
 _DAY = 86400
 _LAST_PAGE = 100  # GitLab counts no more than 10,000 entries, and links to no further page
 _MERGE_REQUESTS = "merge requests"  # a key of the cursor's notes
+_LABELS = "labels"  # another
 _PAGE = "page"  # another: the last page of a backlog that was read
 
 
@@ -42,6 +45,9 @@ def _first_poll(api: ProjectApi, question: Question) -> Iterator[Findings]:
     if "pull-requests" in question.wanted:
         state = MergeRequests.at_present(api, api.began)
         notes[_MERGE_REQUESTS] = json.encode(state).decode()
+    if LABELLINGS in question.wanted:
+        labellings = Labellings.at_present(api, question.wanted, api.began)
+        notes[_LABELS] = json.encode(labellings).decode()
     yield Findings([], progress.cursor(**notes))
 
 
@@ -66,6 +72,7 @@ class _TopicsPoll:
         self._progress = Progress.of(cursor)
         self._page = int(cursor.notes.get(_PAGE, 0))
         self._merge_requests: MergeRequests | None = None
+        self._labellings: Labellings | None = None
         self._log = _log_path(self._progress.start)
 
     def run(self) -> Iterator[Findings]:
@@ -76,24 +83,41 @@ class _TopicsPoll:
         newest = self._api.first_page(self._log, Entry)
         if "pull-requests" in self._question.wanted:
             self._merge_requests = self._known_merge_requests()
+        if LABELLINGS in self._question.wanted:
+            self._labellings = self._known_labels()
         yield from self._read_log(newest)
         if self._merge_requests:
             yield from self._read_merge_requests(self._merge_requests)
+        if self._labellings:
+            yield from self._read_labels(self._labellings)
 
     def _findings(self, events: Sequence[TopicEvent]) -> Findings:
         """Join events to the cursor as it stands."""
         notes = {_PAGE: str(self._page)} if self._page else {}
         if self._merge_requests:
             notes[_MERGE_REQUESTS] = json.encode(self._merge_requests).decode()
+        if self._labellings:
+            notes[_LABELS] = json.encode(self._labellings).decode()
+        events = [self._api.with_link_bases(event) for event in events]
         return Findings(events, self._progress.cursor(**notes))
 
     def _known_merge_requests(self) -> MergeRequests:
         notes = self._stored.notes
         if _MERGE_REQUESTS in notes:
             return json.decode(notes[_MERGE_REQUESTS], type=MergeRequests)
+        return MergeRequests.at_present(self._api, self._wanted_since)
+
+    def _known_labels(self) -> Labellings:
+        notes = self._stored.notes
+        if _LABELS in notes:
+            return json.decode(notes[_LABELS], type=Labellings)
+        return Labellings.at_present(self._api, self._question.wanted, self._wanted_since)
+
+    @property
+    def _wanted_since(self) -> float:
+        """The time from which a kind of event counts, if the cursor has no notes on it yet."""
         # If the feed has been polled before, no route has wanted them until now.
-        since = self._api.began if notes else self._stored.since
-        return MergeRequests.at_present(self._api, since)
+        return self._api.began if self._stored.notes else self._stored.since
 
     def _hidings(self) -> list[TopicEvent]:
         """Make an event that hides each issue which has waiting mail, and is no longer public.
@@ -187,9 +211,27 @@ class _TopicsPoll:
             if self._merge_requests and folder == "merge_requests":
                 for step in self._merge_requests.take_in(api, topic):
                     events = _with_step(events, step)
+            events = self._with_labellings(events, folder, topic)
         for entry in new:
             progress.note_read(str(entry.id), entry.happened)
         return events
+
+    def _with_labellings(
+        self, events: list[TopicEvent], folder: str, topic: Topic
+    ) -> list[TopicEvent]:
+        """Put a topic's labellings among the events, and give its own the labels of their time."""
+        labellings = self._labellings.take_in(self._api, folder, topic) if self._labellings else []
+        if not labellings:
+            return events
+        own = [event for event in events if event.topic == labellings[0].topic]
+        others = [event for event in events if event.topic != labellings[0].topic]
+        if labellings[0].time is None:  # found by comparison, so only the present labels are known
+            openings = [event for event in own if event.action == "opened"]
+            rest = [event for event in own if event.action != "opened"]
+            return [*others, *openings, *labellings, *rest]
+        for labelling in labellings:
+            own = _with_step(own, labelling)
+        return others + with_past_labels(own, topic.label_names)
 
     def _reopenings(self, entries: list[Entry]) -> set[int]:
         """Return the ids of the log's reopenings, which it calls "opened" too."""
@@ -206,14 +248,26 @@ class _TopicsPoll:
             steps: list[TopicEvent] = []
             for step in state.take_in(self._api, request):
                 steps = _with_step(steps, step)
+            steps = self._with_labellings(steps, "merge_requests", request)
             if steps or self._api.client.requests > requests_before:
                 yield self._findings(steps)
         state.since = max(state.since, self._api.began)
         yield self._findings([])
 
+    def _read_labels(self, state: Labellings) -> Iterator[Findings]:
+        """Yield the labellings of the issues on which nothing else has happened."""
+        if "issues" in self._question.wanted:
+            for issue in state.changed_issues(self._api):
+                requests_before = self._api.client.requests
+                labellings = self._with_labellings([], "issues", issue)
+                if labellings or self._api.client.requests > requests_before:
+                    yield self._findings(labellings)
+        state.since = max(state.since, self._api.began)
+        yield self._findings([])
+
 
 def _with_step(events: list[TopicEvent], step: TopicEvent) -> list[TopicEvent]:
-    """Put a merge request's step among the log's events: by its time, or else before the ending."""
+    """Put a step among the log's events: by its time, or else before its topic's ending."""
     position = len(events)
     for index, event in enumerate(events):
         if event.topic != step.topic or event.action == "opened":
@@ -221,7 +275,7 @@ def _with_step(events: list[TopicEvent], step: TopicEvent) -> list[TopicEvent]:
         if step.happened and event.happened:
             is_later = event.happened > step.happened
         else:
-            is_later = event.action in ("closed", "merged")
+            is_later = event.is_ending
         if is_later:
             position = index
             break

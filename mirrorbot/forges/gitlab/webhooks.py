@@ -1,4 +1,4 @@
-"""The payloads of GitLab's webhooks."""
+"""The payloads of GitLab's webhooks about topics and pipelines."""
 
 import re
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mirrorbot.forge_events import (
-    Activity,
+    LabelChange,
     Remark,
     RunEvent,
     Spot,
@@ -16,7 +16,6 @@ from mirrorbot.forge_events import (
 )
 from mirrorbot.forges.base import (
     Number,
-    ObjectId,
     RefName,
     commit_comment_event,
     object_id,
@@ -28,11 +27,10 @@ from mirrorbot.forges.gitlab.items import (
     OUTCOMES,
     RUN_KEY,
     Position,
-    User,
-    login_of,
+    full_name_of,
 )
+from mirrorbot.forges.gitlab.payloads import Payload
 
-_PUBLIC = 20  # the `visibility_level` of a public project
 _ACTIONS: dict[str, Step | Remark] = {
     "open": "opened",
     "reopen": "reopened",
@@ -45,58 +43,20 @@ _ACTIONS: dict[str, Step | Remark] = {
 _DRAFT_TITLE = re.compile(r"\s*(draft:|\[draft]|\(draft\))", re.IGNORECASE)
 
 
-class _Project(Struct):
-    id: Number | None = None
-    git_http_url: str | None = None
-    git_ssh_url: str | None = None
-    web_url: str | None = None
-    visibility_level: int = _PUBLIC
-
-    @property
-    def urls(self) -> tuple[str | None, ...]:
-        return self.git_http_url, self.git_ssh_url, self.web_url
-
-    @property
-    def private(self) -> bool:
-        return self.visibility_level < _PUBLIC
-
-
-class Kind(Struct):
-    """The fields that tell which kind of payload this is."""
-
-    object_kind: str | None = None
-    event_name: str | None = None  # a system hook may have only this
-    project: object = None
-
-
-class Push(Struct):
-    project: _Project
-    ref: RefName
-    before: ObjectId
-    after: ObjectId
-    user_username: str | None = None
-    user_name: str | None = None
-
-
 class _Commit(Struct):
     id: str | None = None
     message: str | None = None
 
 
-class _Payload(Struct, kw_only=True):
-    """The fields that all events but pushes have."""
+class _Label(Struct):
+    title: str | None = None
 
-    project: _Project
-    event_type: str | None = None
-    user: User | None = None  # a pipeline may have none, and a release has none
 
-    @property
-    def actor(self) -> str:
-        return login_of(self.user)
-
-    def event(self) -> Activity | None:
-        """Make the event that this payload reports, or return None if it is of no interest."""
-        raise NotImplementedError
+def _label_names(labels: list[_Label] | None) -> tuple[str, ...] | None:
+    """Return the names of labels, or None if the payload does not tell them."""
+    if labels is None:
+        return None
+    return tuple(sorted(label.title for label in labels if label.title))
 
 
 class _Topic(Struct):
@@ -110,6 +70,7 @@ class _Topic(Struct):
     description: str | None = None
     updated_at: str | None = None
     confidential: bool | None = None
+    labels: list[_Label] | None = None
     oldrev: str | None = None
     merge_commit_sha: str | None = None
     last_commit: _Commit | None = None
@@ -123,7 +84,7 @@ class _Topic(Struct):
             as_of += 0.999
         return TopicState(is_hidden, as_of)
 
-    def event(self, action: Step | Remark, payload: _Payload) -> TopicEvent:
+    def event(self, action: Step | Remark, payload: Payload) -> TopicEvent:
         """Make an event on this merge request or issue."""
         is_merge_request = self.target_branch is not None
         folder = "merge_requests" if is_merge_request else "issues"
@@ -134,6 +95,8 @@ class _Topic(Struct):
             number=self.iid,
             action=action,
             actor=payload.actor,
+            full_name=full_name_of(payload.user),
+            labels=_label_names(self.labels),
             title=self.title,
             description=self.description or "",
             url=self.url or f"{payload.project.web_url}/-/{folder}/{self.iid}",
@@ -154,11 +117,17 @@ class _Change(Struct):
     current: object = None
 
 
+class _LabelsChange(Struct):
+    previous: list[_Label] | None = None
+    current: list[_Label] | None = None
+
+
 class _Changes(Struct):
     """What an edit has changed."""
 
     draft: _Change | None = None
     title: _Change | None = None
+    labels: _LabelsChange | None = None
 
     @property
     def ends_draft(self) -> bool:
@@ -170,18 +139,27 @@ class _Changes(Struct):
         return bool(was_draft) and not _DRAFT_TITLE.match(str(title.current))
 
 
-class _TopicPayload(_Payload, kw_only=True):
+class _TopicPayload(Payload, kw_only=True):
     object_attributes: _Topic
     changes: _Changes | None = None
+    labels: list[_Label] | None = None  # older versions have them only here
 
-    def event(self) -> TopicEvent | None:
+    def _event(self) -> TopicEvent | None:
         topic = self.object_attributes
+        if topic.labels is None:
+            topic = replace(topic, labels=self.labels)
         action = _ACTIONS.get(topic.action or "")
         if not action:
             return None
         is_edit = action == "updated" and not topic.oldrev  # no commits were pushed
         if is_edit and topic.target_branch and self.changes and self.changes.ends_draft:
             return topic.event("ready", self)
+        if is_edit and self.changes and self.changes.labels:
+            before = _label_names(self.changes.labels.previous) or ()
+            after = _label_names(self.changes.labels.current) or ()
+            change = LabelChange.between(before, after)
+            event = topic.event("labelled", self)
+            return replace(event, identity=None, labels=after, label_change=change)
         if is_edit and not topic.confidential:  # it matters only if it may have hidden an issue
             return None
         event = topic.event(action, self)
@@ -215,13 +193,13 @@ class _Note(Struct):
         return None
 
 
-class _NotePayload(_Payload, kw_only=True):
+class _NotePayload(Payload, kw_only=True):
     object_attributes: _Note
     merge_request: _Topic | None = None
     issue: _Topic | None = None
     commit: _Commit | None = None
 
-    def event(self) -> TopicEvent | None:
+    def _event(self) -> TopicEvent | None:
         note = self.object_attributes
         if note.system or note.action not in (None, "create"):
             return None
@@ -232,7 +210,9 @@ class _NotePayload(_Payload, kw_only=True):
         if topic:
             event = topic.event("commented", self)
         elif self.commit and self.commit.id:
-            event = commit_comment_event(self.commit.id, actor=self.actor)
+            event = commit_comment_event(
+                self.commit.id, actor=self.actor, full_name=full_name_of(self.user)
+            )
         else:
             return None
         is_marked = note.internal or note.confidential or self.event_type == "confidential_note"
@@ -248,7 +228,7 @@ class _NotePayload(_Payload, kw_only=True):
         )
 
 
-class _ReleasePayload(_Payload, kw_only=True):
+class _ReleasePayload(Payload, kw_only=True):
     id: int
     action: str
     tag: RefName
@@ -257,17 +237,18 @@ class _ReleasePayload(_Payload, kw_only=True):
     name: str | None = None
     description: str | None = None
 
-    def event(self) -> TopicEvent | None:
+    def _event(self) -> TopicEvent | None:
         if self.action != "create":
             return None
         return release_event(
             self.tag,
             actor=self.actor,
+            full_name=full_name_of(self.user),
             title=self.name,
             text=self.description,
             url=self.url,
             identity=str(self.id),
-            happened=parse_time(self.created_at),
+            time=self.created_at,
         )
 
 
@@ -292,12 +273,12 @@ class _Projects(Struct):
     target_project_id: int | None = None
 
 
-class _PipelinePayload(_Payload, kw_only=True):
+class _PipelinePayload(Payload, kw_only=True):
     object_attributes: _Pipeline
     commit: _Commit | None = None
     merge_request: _Projects | None = None
 
-    def event(self) -> RunEvent | None:
+    def _event(self) -> RunEvent | None:
         run = self.object_attributes
         request = self.merge_request or _Projects()
         from_fork = request.source_project_id != request.target_project_id
@@ -319,7 +300,7 @@ class _PipelinePayload(_Payload, kw_only=True):
 
 
 # By `object_kind`.
-PAYLOADS: dict[str | None, type[_Payload]] = {
+PAYLOADS: dict[str | None, type[Payload]] = {
     "merge_request": _TopicPayload,
     "issue": _TopicPayload,
     "work_item": _TopicPayload,

@@ -13,6 +13,7 @@ from msgspec import json
 from mirrorbot import publication
 from mirrorbot.config import Config
 from mirrorbot.config.outlets import Outlet
+from mirrorbot.fleet.aliases import Names
 from mirrorbot.store import manifests
 from mirrorbot.store.database import Database
 from mirrorbot.workers.threads import DatabaseThread
@@ -75,9 +76,12 @@ class Manifest:
         self._config = config
         self._entries = entries
         forks_in_pool = Counter(entry.pool for entry in entries)
+        symlinks: dict[str, list[str]] = {}
+        for alias, repo in sorted(Names(config).aliases(db).items()):
+            symlinks.setdefault(repo.name, []).append(f"/{alias}.git")
         document = {}
         for entry in entries:
-            fields = {
+            fields: dict[str, object] = {
                 "fingerprint": entry.fingerprint,
                 "head": entry.head,
                 "modified": int(entry.modified or 0),
@@ -88,6 +92,8 @@ class Manifest:
                 fields["description"] = description
             if entry.pool and forks_in_pool[entry.pool] > 1:
                 fields["forkgroup"] = entry.pool
+            if entry.name in symlinks:
+                fields["symlinks"] = symlinks[entry.name]
             document[f"/{entry.name}.git"] = fields
         return gzip.compress(json.encode(document), compresslevel=3, mtime=0)
 

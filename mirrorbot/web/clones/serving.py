@@ -10,6 +10,7 @@ from aiohttp import web
 from mirrorbot import publication
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.outlets import Outlet
+from mirrorbot.fleet.aliases import Names
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.store.repos import RepoRecord
@@ -34,8 +35,8 @@ class Clones:
         self._db = DatabaseThread(config.data_dir)
         self._turns = asyncio.Semaphore(MOST_CLIENTS)
         self._waiting = 0
-        self._config: Config | None = None
-        self._repos: dict[str, Repo] = {}  # those of `_config`, by name
+        self._config = config
+        self._names = Names(config)  # those of `_config`
         self.manifest = Manifest(self._db)
 
     def close(self) -> None:
@@ -54,7 +55,8 @@ class Clones:
             is_listing and request.query.get("service") != _SERVICE
         ):
             raise web.HTTPForbidden(text="This address takes only `git clone` and `git fetch`.\n")
-        repo = self._find_repo(config, unquote(raw_path.removesuffix(ending).removeprefix("/git/")))
+        name = unquote(raw_path.removesuffix(ending).removeprefix("/git/"))
+        repo = await self._find_repo(config, name)
         # Asked before any other refusal, so that a private name looks like an unknown one.
         if not repo or not await self._db.run(partial(_public_record, repo)):
             raise web.HTTPNotFound(text=_NOT_FOUND)
@@ -70,12 +72,22 @@ class Clones:
         finally:
             self._turns.release()
 
-    def _find_repo(self, config: Config, name: str) -> Repo | None:
-        """Look up a repository by its name, with or without `.git`."""
+    async def _find_repo(self, config: Config, name: str) -> Repo | None:
+        """Look up a repository by its name or an alias, with or without `.git`.
+
+        An alias is served in place: libgit2 follows no relative redirect, and behind a proxy we
+        may not know our own address.
+        """
         if config is not self._config:
             self._config = config
-            self._repos = {repo.name: repo for repo in config.repos}
-        return self._repos.get(name.removesuffix(".git")) or self._repos.get(name)
+            self._names = Names(config)
+        names = self._names
+        bare_name = name.removesuffix(".git")
+        repo = names.real.get(bare_name) or names.real.get(name)
+        if repo:
+            return repo
+        aliases = await self._db.run(names.aliases)
+        return aliases.get(bare_name) or aliases.get(name)
 
     async def _take_turn(self) -> None:
         """Wait until another client may be served. Raises a 503 if there are too many."""

@@ -1,19 +1,24 @@
 """A diffstat and its patches, a page at a time."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from urllib.parse import quote
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from msgspec import Struct
+from msgspec.structs import replace
 
-from mirrorbot.diff.display import PatchLine, displayed, patch_lines
+from mirrorbot.diff.display import displayed, patch_lines
 from mirrorbot.diff.patch import FilePatch
 from mirrorbot.diff.stat import display_name
 from mirrorbot.model import FileChange
+from mirrorbot.util.text import encode
 from mirrorbot.views import notices
+from mirrorbot.views.line_ends import has_both_line_ends
 from mirrorbot.views.notices import Notice
 from mirrorbot.web.messages import PageRequest, not_found
+from mirrorbot.web.pages.diff_rows import LONGEST_LINE, as_rows
+from mirrorbot.web.pages.notices import PageNotice, with_file_links
 from mirrorbot.web.pages.rendering import marked_size
 from mirrorbot.web.paging import Paging, page_by_cost
 from mirrorbot.web.reading.changes import NO_LIMIT, Change, Part
@@ -23,10 +28,7 @@ MOST_FILES = 300
 MOST_LINES = 20_000
 MOST_CHARACTERS = 2_000_000
 
-LONGEST_LINE = 1_000_000
 MOST_CHANGED_LINES = 500_000  # of a file; each page of it reads them all
-_SPELLED_OUT = re.compile(r"&lt;(?:U\+[0-9A-F]{4,6}|0x[0-9A-F]{2})&gt;")
-_FILE_HEADERS = ("diff ", "index ", "--- ", "+++ ")
 _GUESSED_LINE_LENGTH = 200
 
 
@@ -46,6 +48,7 @@ class Block(Struct, frozen=True):
     file: FileChange
     lines: list[Markup]
     is_by_hand: bool  # it leads from the automatic merge to the commit
+    last_number: int  # of its lines
 
 
 class DiffPage(Struct, frozen=True):
@@ -53,13 +56,24 @@ class DiffPage(Struct, frozen=True):
 
     stat: Stat
     blocks: list[Block]
-    notices: list[Notice]
+    notices: list[PageNotice]
+    links: dict[str, str]  # for the rows of the diffstat, by their paths
     paging: Paging
-    only_file: str | None  # set if the pages go through the lines of one file
+    only_path: str | None  # the file or folder that was asked for
     on_own_pages: list[str]  # files that are too large to stand among others
     withheld: set[str]
     has_cut_line: bool
     is_huge: bool  # the only file has too many changed lines for any page
+
+    @property
+    def is_first_page(self) -> bool:
+        """Whether this is the page that shows more than the diff."""
+        return self.paging.number == 1 and not self.only_path
+
+    @property
+    def has_patches(self) -> bool:
+        """Whether any file of this page has a patch, be it shown here or not."""
+        return bool(self.blocks or self.withheld or self.on_own_pages or self.is_huge)
 
 
 class _Excerpt(Struct, frozen=True):
@@ -69,7 +83,6 @@ class _Excerpt(Struct, frozen=True):
     part: Part
     paging: Paging
     lines: range | None = None  # counted through all patches of the part; None is all
-    only_file: str | None = None
     on_own_pages: tuple[str, ...] = ()
     is_huge: bool = False
 
@@ -85,37 +98,86 @@ def stat_of(files: Sequence[FileChange], shown: Iterable[FileChange]) -> Stat:
     )
 
 
-def diff_page(request: PageRequest, change: Change) -> DiffPage:
-    """Make the requested page of a diff: some of its files, or some lines of one file."""
-    excerpt = _choose_excerpt(request, change)
+def file_query(path: str) -> str:
+    """Return the query that narrows a diff to one file or folder."""
+    return f"?file={quote(encode(path))}"
+
+
+def links_to_files(diff_url: str, files: Iterable[FileChange]) -> dict[str, str]:
+    """Return the address of each file's part of a diff, by its path and by any former one."""
+    links: dict[str, str] = {}
+    for file in files:
+        links[file.path] = diff_url + file_query(file.path)
+        if file.status == "renamed":
+            links.setdefault(file.old_path, links[file.path])
+    return links
+
+
+def diff_page(request: PageRequest, change: Change, merged_url: str | None = None) -> DiffPage:
+    """Make the requested page of a diff: some of its files, or some lines of one file.
+
+    For a merge, `merged_url` has the diffs of the files that it has only brought along.
+    """
+    only_path = None if change.whole.too_many_paths else request.query.get("file")
+    files = _files_at(change, only_path)
+    if len(files) == 1:
+        excerpt = _some_lines(request, change, files[0])
+    else:
+        excerpt = _some_files(request, change, files)
     part = excerpt.part
     blocks, has_cut_line = _blocks(change, excerpt)
     in_diffstat = set(change.whole.files)
+    withheld = {*part.diff.withheld, *part.by_hand.withheld}
+
+    anchors = _anchors(blocks)
+    row_links = links_to_files(merged_url or "", excerpt.files) | anchors
+    row_links |= {path: file_query(path) for path in excerpt.on_own_pages}
+    found = _notices(change, part, {file.path for file in files})
+    notice_links = links_to_files("", _files_named_in(found, change)) | anchors
     return DiffPage(
         stat=stat_of(change.whole.files, (file for file in excerpt.files if file in in_diffstat)),
         blocks=blocks,
-        notices=_notices(change, part),
+        notices=with_file_links(found, change.whole.files, notice_links.get),
+        links={path: link for path, link in row_links.items() if path not in withheld},
         paging=excerpt.paging,
-        only_file=excerpt.only_file,
+        only_path=only_path,
         on_own_pages=list(excerpt.on_own_pages),
-        withheld={*part.diff.withheld, *part.by_hand.withheld},
+        withheld=withheld,
         has_cut_line=has_cut_line,
         is_huge=excerpt.is_huge,
     )
 
 
-def _choose_excerpt(request: PageRequest, change: Change) -> _Excerpt:
-    path = request.query.get("file")
-    if path is not None and path not in change.files:
+def _anchors(blocks: list[Block]) -> dict[str, str]:
+    """Return the link to each file's first block on this page, by its path."""
+    anchors: dict[str, str] = {}
+    for number, block in enumerate(blocks, 1):
+        anchors.setdefault(block.file.path, f"#file-{number}")
+    return anchors
+
+
+def _files_at(change: Change, path: str | None) -> list[FileChange]:
+    """List the changed files, or those that are or were at or below `path`. Raises PageError."""
+    if path in change.files:
+        return [change.files[path]]
+    files = sorted(change.files.values(), key=lambda file: encode(file.path))
+    if path is None:
+        return files
+    found = [file for file in files if _is_or_was_at(file, path)]
+    if not found:
         raise not_found("file")
-    if path:
-        return _some_lines(request, change, change.files[path])
-    files = sorted(
-        change.files.values(), key=lambda file: file.path.encode(errors="surrogateescape")
-    )
-    if len(files) == 1:
-        return _some_lines(request, change, files[0])
-    return _some_files(request, change, files)
+    return found
+
+
+def _files_named_in(found: list[Notice], change: Change) -> list[FileChange]:
+    """List the changed files that these notices name, by their present or their former path."""
+    named = {path for notice in found for path in notice.paths}
+    return [file for file in change.files.values() if file.path in named or file.old_path in named]
+
+
+def _is_or_was_at(file: FileChange, path: str) -> bool:
+    paths = [file.path, file.old_path] if file.status == "renamed" else [file.path]
+    return any(each == path or each.startswith(f"{path}/") for each in paths)
 
 
 def _some_lines(request: PageRequest, change: Change, file: FileChange) -> _Excerpt:
@@ -124,7 +186,7 @@ def _some_lines(request: PageRequest, change: Change, file: FileChange) -> _Exce
     part = change.part([] if is_huge else [file.path], NO_LIMIT)
     paging, window = page_by_cost(request, _line_costs(part))
     lines = range(window.start, window.stop)
-    return _Excerpt([file], part, paging, lines, only_file=file.path, is_huge=is_huge)
+    return _Excerpt([file], part, paging, lines, is_huge=is_huge)
 
 
 def _some_files(request: PageRequest, change: Change, files: list[FileChange]) -> _Excerpt:
@@ -189,48 +251,27 @@ def _blocks(change: Change, excerpt: _Excerpt) -> tuple[list[Block], bool]:
         if any(len(line.text) > LONGEST_LINE for line in lines):
             has_cut_line = True
         if lines and patch.path in change.files:
-            blocks.append(Block(change.files[patch.path], _as_html(lines), is_by_hand))
+            rows = as_rows(lines, marks_crlf=has_both_line_ends(patch.text))
+            last_number = max(line.number or 0 for line in lines)
+            blocks.append(Block(change.files[patch.path], rows, is_by_hand, last_number))
     return blocks, has_cut_line
 
 
-def _notices(change: Change, part: Part) -> list[Notice]:
-    """Return the notices about the files of a change, as its mail has them."""
-    found = notices.about_limits(change.whole)
+def _notices(change: Change, part: Part, paths: set[str]) -> list[Notice]:
+    """Return the notices about the files of a change that are at `paths`, as its mail has them."""
+    files = tuple(file for file in change.whole.files if file.path in paths)
+    found = notices.about_limits(replace(change.whole, files=files))
     edits = change.merge_edits
     if edits.unchecked:
         found.append(notices.merge_unchecked(edits.unchecked))
     elif edits.by_hand.files or edits.conflicts:
         edited = [file.path for file in edits.by_hand.files]
         found.append(notices.merge_edit(edited, edits.conflicts, ""))
-    hidden = change.whole.hidden + edits.by_hand.hidden
+    hidden = [text for text in change.whole.hidden + edits.by_hand.hidden if text.path in paths]
     if hidden:
         found.append(notices.hidden_unicode(hidden))
     withheld = change.whole.withheld + part.diff.withheld + edits.by_hand.withheld
+    withheld = tuple(path for path in withheld if path in paths)
     if withheld:
         found.append(notices.hidden_diff(list(dict.fromkeys(withheld))))
-    return found + notices.about_files(change.whole.files)
-
-
-def _as_html(lines: list[PatchLine]) -> list[Markup]:
-    """Make a row of each line, except for the headers that only name the file."""
-    rows = []
-    for line in lines:
-        if not line.signs and line.text.startswith(_FILE_HEADERS):
-            continue
-        text = escape(line.signs + line.text[:LONGEST_LINE].removesuffix("\r"))
-        html = _SPELLED_OUT.sub(r"<mark>\g<0></mark>", str(text))
-        number = line.number or ""
-        rows.append(
-            Markup(f'<div class="{_css_class(line)}"><i>{number}</i><span>{html}</span></div>')
-        )
-    return rows
-
-
-def _css_class(line: PatchLine) -> str:
-    if not line.signs:
-        return "hunk" if line.text.startswith("@@") else "meta"
-    if "-" in line.signs:
-        return "del"
-    if "+" in line.signs:
-        return "add"
-    return "same"
+    return found + notices.about_files(files)

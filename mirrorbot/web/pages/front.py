@@ -1,85 +1,71 @@
 """The front page, which lists the public mirrors."""
 
-import time
+from collections import Counter
 
 from mirrorbot import publication
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.outlets import Outlet
-from mirrorbot.fleet.problems import is_overdue
-from mirrorbot.store import pushes, repos
+from mirrorbot.store import overviews, pushes, repos
 from mirrorbot.store.database import Database
-from mirrorbot.store.repos import RepoRecord
 from mirrorbot.web.messages import PageRequest, Reply
+from mirrorbot.web.pages.censor import public_address
 from mirrorbot.web.pages.rendering import render
-from mirrorbot.web.pages.states import States
+from mirrorbot.web.pages.states import LABELS, States
 from mirrorbot.web.paging import Paging
 
 _PAGE_SIZE = 50
 _LONGEST_SEARCH = 200
-_STATES_IN_ORDER = ("failing", "held", "stale", "new", "ok")
 
 
 def front_page(config: Config, db: Database, request: PageRequest) -> Reply:
-    """List the public mirrors that match the search, with those in trouble first."""
+    """List the public mirrors that match `?q=` and `?state=`, with those in trouble first."""
     search = request.query.get("q", "").strip()[:_LONGEST_SEARCH]
+    chosen_label = request.query.get("state")
+    if chosen_label not in LABELS:
+        chosen_label = None
     states = States(config, db)
-    by_state = _group_by_state(db, _matching_repos(config, db, search), states)
-    found = [repo for group in by_state.values() for repo in group]
-    paging = Paging.of(request, _PAGE_SIZE, len(found))
-    rows = [_row(db, repo, states) for repo in found[paging.window]]
-    counts = {state: len(group) for state, group in by_state.items() if group}
+    public = publication.public_repos(db, config, Outlet.PAGES)
+    matching = _matching(public, search)
+    overview_of = overviews.by_name(db)
+    labels = {repo.name: states.labels(repo, overview_of[repo.name]) for repo in matching}
+    counts = Counter(label for each in labels.values() for label in each)
+
+    listed = [repo for repo in matching if not chosen_label or chosen_label in labels[repo.name]]
+    listed.sort(key=lambda repo: LABELS.index(labels[repo.name][0]))
+    paging = Paging.of(request, _PAGE_SIZE, len(listed))
     body = render(
         request,
         "front.html",
-        rows=rows,
+        rows=[_row(db, repo, overview_of[repo.name].id, states) for repo in listed[paging.window]],
         paging=paging,
+        total=len(matching),
         search=search,
-        counts=counts,
-        problems=states.general_problems(),
+        chosen_label=chosen_label,
+        counts={label: counts[label] for label in LABELS if counts[label]},
+        problems=states.general_problems(public),
     )
     return Reply(body)
 
 
-def _matching_repos(config: Config, db: Database, search: str) -> list[Repo]:
-    """Return the public repositories that have each word in their name or upstream."""
-    found = list(publication.public_repos(db, config, Outlet.PAGES))
-    for word in search.lower().split():
-        found = [repo for repo in found if word in f"{repo.name} {repo.upstream}".lower()]
+def _matching(public: list[Repo], search: str) -> list[Repo]:
+    """Return the mirrors that have each word in their name, or in their upstream as it is shown."""
+    words = search.lower().split()
+    if not words:
+        return public
+    found = []
+    for repo in public:
+        text = f"{repo.name} {public_address(repo.upstream) or ''}".lower()
+        if all(word in text for word in words):
+            found.append(repo)
     return found
 
 
-def _group_by_state(db: Database, listed: list[Repo], states: States) -> dict[str, list[Repo]]:
-    """Group repositories by state, and within each put those with a problem first.
-
-    A whole state is slow to read, so only those that may be in trouble get it.
-    """
-    overview, in_trouble, now = repos.overview(db), states.troubles.repo_ids(), time.time()
-    first: dict[str, list[Repo]] = {state: [] for state in _STATES_IN_ORDER}
-    others: dict[str, list[Repo]] = {state: [] for state in _STATES_IN_ORDER}
-    for repo in listed:
-        brief = overview.get(repo.name)
-        if not brief:
-            others["new"].append(repo)
-        elif brief.is_failing:
-            first["failing"].append(repo)
-        elif (
-            brief.id in in_trouble
-            or brief.lacks_lfs_objects
-            or is_overdue(repo, brief.last_attempt, now)
-        ):
-            first[states.of(repo, repos.with_id(db, brief.id)).word].append(repo)
-        else:
-            others["ok" if brief.has_synced else "new"].append(repo)
-    return {state: first[state] + others[state] for state in _STATES_IN_ORDER}
-
-
-def _row(db: Database, repo: Repo, states: States) -> dict[str, object]:
-    record = repos.find(db, repo.name) or RepoRecord(repo.name, repo.upstream.clean)
-    state = states.of(repo, record)
+def _row(db: Database, repo: Repo, repo_id: int, states: States) -> dict[str, object]:
+    record = repos.with_id(db, repo_id)
     return {
-        "state": state.word,
-        "status": state.status,
-        "problems": state.problems,
+        "name": repo.name,
+        "upstream": public_address(repo.upstream),
+        "state": states.of(repo, record),
         "synced": record.last_success,
-        "pushed": pushes.last_time(db, record.id),
+        "pushed": pushes.last_time(db, repo_id),
     }

@@ -2,17 +2,21 @@
 
 import re
 from itertools import chain, islice
+from urllib.parse import quote
 
 from mirrorbot.store import pushes
+from mirrorbot.util.text import encode
 from mirrorbot.views import notices
 from mirrorbot.views.links import Links
 from mirrorbot.views.values import tag_message
 from mirrorbot.web.messages import Reply, not_found
-from mirrorbot.web.pages.diffs import stat_of
+from mirrorbot.web.pages.diffs import links_to_files, stat_of
+from mirrorbot.web.pages.notices import laid_out, with_file_links
 from mirrorbot.web.pages.rendering import page
 from mirrorbot.web.paging import Paging
-from mirrorbot.web.reading import history, stories
+from mirrorbot.web.reading import files, history, renames, stories
 from mirrorbot.web.reading.published import PublicMirror
+from mirrorbot.web.reading.stories import Story
 
 _FILES_ON_A_PAGE = 1000
 _PUSHES_ON_A_PAGE = 200
@@ -24,7 +28,15 @@ def log_page(mirror: PublicMirror, argument: str) -> Reply:
     """Show the history of `<revision>`, or of `<revision>/<path>`."""
     revision, path = next(mirror.interpretations(argument))
     log = history.log(mirror, revision, path)
-    return page(mirror, "log.html", revision=revision, path=path, log=log)
+    return page(
+        mirror,
+        "log.html",
+        revision=revision,
+        path=path,
+        place=files.find(mirror, revision, path),
+        log=log,
+        renames=renames.among(mirror, log.commits, path) if path else {},
+    )
 
 
 def tag_page(mirror: PublicMirror, name: str) -> Reply:
@@ -46,8 +58,14 @@ def push_page(mirror: PublicMirror, number: str) -> Reply:
     if not re.fullmatch(_NUMBER, number):
         raise not_found("push")
     story = stories.read_story(mirror, int(number))
-    files = story.stat.files
-    paging = Paging.of(mirror.request, _FILES_ON_A_PAGE, len(files), key="files")
+    changed = story.stat.files
+    paging = Paging.of(mirror.request, _FILES_ON_A_PAGE, len(changed), key="files")
+    diff_url = None
+    if story.old and story.new:
+        dots = ".." if story.push.forced else "..."  # either way, the diff starts at the old tip
+        diff_url = f"{mirror.home}/-/compare/{story.old}{dots}{story.new}"
+    links = links_to_files(diff_url, changed) if diff_url else _links_to_new_files(mirror, story)
+    about_files = notices.about_limits(story.stat) + notices.about_files(changed)
     return page(
         mirror,
         "push.html",
@@ -55,12 +73,26 @@ def push_page(mirror: PublicMirror, number: str) -> Reply:
         push=story.push,
         tag=_tag_variables(mirror, story.push.name) if story.is_present_tag else None,
         dropped=story.dropped,
-        stat=stat_of(files, files[paging.window]),
+        stat=stat_of(changed, changed[paging.window]),
+        diff_url=diff_url,
+        links=links,
         stat_paging=paging,
-        notices=notices.about_limits(story.stat) + notices.about_files(files),
+        rebase=laid_out(story.rebase) if story.rebase else None,
+        notices=with_file_links(about_files, changed, links.get),
         mail=pushes.mail_state(mirror.db, mirror.record.id, story.push),
         compare_url=Links(mirror.repo).compare(story.old, story.new),
     )
+
+
+def _links_to_new_files(mirror: PublicMirror, story: Story) -> dict[str, str]:
+    """Return the address of each changed file as the push left it, for a push with no diff."""
+    if not story.new:
+        return {}
+    return {
+        file.path: f"{mirror.home}/-/blob/{story.new}/{quote(encode(file.path))}"
+        for file in story.stat.files
+        if file.new_mode
+    }
 
 
 def pushes_page(mirror: PublicMirror, argument: str) -> Reply:

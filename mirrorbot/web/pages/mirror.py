@@ -1,14 +1,17 @@
 """A mirror's own page, and its feed."""
 
+import shlex
 import time
 import uuid
 from urllib.parse import quote
 
+from mirrorbot.fleet.problems import HEADLINES
 from mirrorbot.model import BRANCHES, TAGS, short_name
 from mirrorbot.store import pushes
 from mirrorbot.web.messages import Reply
+from mirrorbot.web.pages.censor import public_address
 from mirrorbot.web.pages.rendering import page
-from mirrorbot.web.pages.states import States
+from mirrorbot.web.pages.states import ShownProblem, States
 from mirrorbot.web.paging import Paging
 from mirrorbot.web.reading.published import PublicMirror
 
@@ -16,6 +19,7 @@ _PUSHES_ON_A_PAGE = 25
 _PUSHES_IN_THE_FEED = 50
 _REFS_BESIDE_PUSHES = 10
 _REFS_ON_A_PAGE = 200
+_REFS_SUGGESTED = 300  # of each kind
 _MOST_SORTED_BY_TIME = 2000  # more refs are sorted by name, which reads no object
 _DAYS_IN_THE_CHART = 60
 _DAY = 86400
@@ -30,18 +34,21 @@ def mirror_page(mirror: PublicMirror) -> Reply:
     db = mirror.db
     record = mirror.record
     paging = Paging.of(mirror.request, _PUSHES_ON_A_PAGE, pushes.count(db, record.id))
-    ref_lists = [
-        _ref_list(mirror, kind, _sorted_refs(mirror, kind), slice(_REFS_BESIDE_PUSHES))
-        for kind in _REF_PREFIXES
-    ]
-    state = States(mirror.config, db).of(mirror.repo, record)
+    refs = {kind: _sorted_refs(mirror, kind) for kind in _REF_PREFIXES}
+    ref_lists = [_ref_list(mirror, kind, refs[kind], slice(_REFS_BESIDE_PUSHES)) for kind in refs]
+    states = States(mirror.config, db)
+    state = states.of(mirror.repo, record)
+    problems = state.problems + states.discovery_problems(mirror.repo)
+    if not record.damage:
+        problems += _unchecked_damage(mirror, refs["branches"] + refs["tags"])
+    addresses = map(public_address, mirror.repo.downstreams)
     return page(
         mirror,
         "mirror.html",
-        state=state.word,
-        status=state.status,
-        problems=state.problems,
-        synced=record.last_success,
+        state=state,
+        problems=problems,
+        never_synced=record.never_synced,
+        downstreams=list(zip(addresses, state.status.downstreams, strict=True)),
         public_url=mirror.clone_url,
         description=mirror.repo.description,
         default=_default_branch_link(mirror),
@@ -52,11 +59,33 @@ def mirror_page(mirror: PublicMirror) -> Reply:
     )
 
 
+def _unchecked_damage(mirror: PublicMirror, refs: list[str]) -> list[ShownProblem]:
+    """Tell of refs that cannot be read, which the weekly check has yet to find."""
+    unreadable = [ref for ref in refs[:_MOST_SORTED_BY_TIME] if not mirror.is_readable(ref)]
+    if not unreadable:
+        return []
+    more = f" and {len(unreadable) - 1:,} more" if len(unreadable) > 1 else ""
+    cause = f"{unreadable[0]}{more} cannot be read"
+    command = f"mirrorbot maintain {shlex.quote(mirror.repo.name)}"
+    remedy = f"run `{command}`, which checks the mirror and tells what to do"
+    return [ShownProblem("damaged", HEADLINES["damaged"], cause, remedy)]
+
+
 def _refs_page(mirror: PublicMirror, kind: str) -> Reply:
     refs = _sorted_refs(mirror, kind)
     paging = Paging.of(mirror.request, _REFS_ON_A_PAGE, len(refs))
     listed = _ref_list(mirror, kind, refs, paging.window)
-    return page(mirror, "refs.html", refs=listed, paging=paging)
+    suggestions = suggested_revisions(mirror)
+    return page(mirror, "refs.html", refs=listed, paging=paging, suggestions=suggestions)
+
+
+def suggested_revisions(mirror: PublicMirror) -> list[str]:
+    """List the names that a form offers: those of the newest branches and tags."""
+    return [
+        mirror.link_name(ref)
+        for kind in _REF_PREFIXES
+        for ref in _sorted_refs(mirror, kind)[:_REFS_SUGGESTED]
+    ]
 
 
 def _pushes_per_day(mirror: PublicMirror) -> list[tuple[int, int]]:
@@ -84,6 +113,7 @@ def _ref_list(mirror: PublicMirror, kind: str, refs: list[str], window: slice) -
             "name": short_name(ref),
             "link": mirror.link_name(ref),
             "time": mirror.time_of(ref),
+            "is_readable": mirror.is_readable(ref),
             "is_default": ref == mirror.default_branch,
         }
         for ref in refs[window]
@@ -93,7 +123,8 @@ def _ref_list(mirror: PublicMirror, kind: str, refs: list[str], window: slice) -
 
 
 def _default_branch_link(mirror: PublicMirror) -> str | None:
-    return mirror.link_name(mirror.default_branch) if mirror.default_branch else None
+    branch = mirror.default_branch
+    return mirror.link_name(branch) if branch and mirror.is_readable(branch) else None
 
 
 def feed(mirror: PublicMirror) -> Reply:

@@ -3,20 +3,25 @@
 import gc
 import os
 import signal
+from urllib.parse import quote, urlencode
 
 from msgspec.structs import replace
 
+from mirrorbot import publication
 from mirrorbot.config import Config
+from mirrorbot.config.outlets import Outlet
 from mirrorbot.errors import MirrorbotError
+from mirrorbot.fleet.aliases import Names
 from mirrorbot.store.database import Database, opened, transaction
+from mirrorbot.util.text import encode
 from mirrorbot.web.messages import PageError, PageRequest, Reply, not_found
-from mirrorbot.web.pages import changes, files, history
+from mirrorbot.web.pages import changes, comparisons, files, history
 from mirrorbot.web.pages.front import front_page
 from mirrorbot.web.pages.mirror import feed, mirror_page
-from mirrorbot.web.pages.rendering import render
+from mirrorbot.web.pages.rendering import page, render
 from mirrorbot.web.reading.changes import cached_change
 from mirrorbot.web.reading.files import hidden_files
-from mirrorbot.web.reading.published import PublicMirror, open_graph
+from mirrorbot.web.reading.published import READ_ERRORS, PublicMirror, open_graph
 from mirrorbot.web.reading.stories import pair_rows
 
 # For `/repos/<name>/-/<kind>/<argument>`: what makes each kind from the mirror and the argument.
@@ -25,14 +30,16 @@ PAGES = {
     "pushes": history.pushes_page,
     "log": history.log_page,
     "tag": history.tag_page,
-    "compare": changes.compare_page,
+    "compare": comparisons.compare_page,
     "commit": changes.commit_page,
     "tree": files.path_page,
     "blob": files.path_page,
     "raw": files.raw_file,
 }
 _IDLE_SECONDS = 2  # after so long without a request, a worker closes its repositories
-_config: Config  # set once, when the worker starts
+# These are set once, when the worker starts.
+_config: Config
+_names: Names
 
 
 def config_for_workers(config: Config) -> Config:
@@ -50,8 +57,9 @@ def config_for_workers(config: Config) -> Config:
 
 def start_worker(config: Config) -> None:
     """Prepare this process to answer requests."""
-    global _config
+    global _config, _names
     _config = config
+    _names = Names(config)
     os.nice(10)  # syncs come first
     signal.signal(signal.SIGALRM, _release_packs)
 
@@ -85,11 +93,37 @@ def error_page(request: PageRequest, status: int, message: str) -> Reply:
 def _route(config: Config, db: Database, request: PageRequest) -> Reply:
     if request.path == "/":
         return front_page(config, db, request)
-    name, _, rest = request.path.removeprefix("/repos/").partition("/-/")
-    repo = next((repo for repo in config.repos if repo.name == name.removesuffix("/")), None)
-    if not repo or not request.path.startswith("/repos/"):
+    if not request.path.startswith("/repos/"):
         raise not_found("page")
-    mirror = PublicMirror(config, db, repo, request)
+    name, separator, rest = request.path.removeprefix("/repos/").partition("/-/")
+    name = name.removesuffix("/")
+    if name not in _names.real:
+        raise _follow_alias(db, request, name, separator + rest)
+    mirror = PublicMirror(config, db, _names.real[name], request)
+    try:
+        return _mirror_reply(mirror, rest)
+    except PageError as error:
+        if error.location:
+            raise
+        return _mirror_error_page(mirror, error.status, str(error))
+    except READ_ERRORS:  # its text would name paths on this machine
+        return _mirror_error_page(mirror, 503, "This cannot be read from the mirror.")
+
+
+def _follow_alias(db: Database, request: PageRequest, name: str, rest: str) -> PageError:
+    """Return the redirect from an alias to the same page of a public mirror, or else a 404."""
+    repo = _names.aliases(db).get(name)
+    if not repo or not publication.public_record(db, repo, Outlet.PAGES):
+        return not_found("page")
+    location = f"{request.root}repos/{quote(encode(repo.name + rest))}"
+    if request.query:
+        location += "?" + urlencode(request.query, errors="surrogateescape")
+    # It is not permanent, since another repository may get the name.
+    return PageError(302, "This mirror has another name.", location)
+
+
+def _mirror_reply(mirror: PublicMirror, rest: str) -> Reply:
+    """Make the reply for what follows `/-/` in the path."""
     if not rest:
         return mirror_page(mirror)
     if rest == "feed.atom":
@@ -98,3 +132,7 @@ def _route(config: Config, db: Database, request: PageRequest) -> Reply:
     if kind not in PAGES:
         raise not_found("page")
     return PAGES[kind](mirror, argument)
+
+
+def _mirror_error_page(mirror: PublicMirror, status: int, message: str) -> Reply:
+    return replace(page(mirror, "error.html", status=status, message=message), status=status)

@@ -6,10 +6,12 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mirrorbot.diff.appliable import appliable_file, failing_patch
+from mirrorbot.diff.appliable import WITHHELD, NotAppliableError, appliable_file, failing_patch
 from mirrorbot.diff.compare import Diff, Differ
 from mirrorbot.diff.merges import commit_diff, edits_diff
+from mirrorbot.diff.names import quote
 from mirrorbot.diff.remerge import remerger
+from mirrorbot.diff.trees import TOO_MANY
 from mirrorbot.diff.withheld import Withheld
 from mirrorbot.errors import TooManyPathsError
 from mirrorbot.history.graph import Graph
@@ -38,6 +40,7 @@ class DiffSettings(Struct, frozen=True):
     detect: Detect
     abbrev: int
     hide_diff: tuple[str, ...]
+    withhold_secrets: bool
 
 
 class Change:
@@ -54,7 +57,12 @@ class Change:
         parent = old or next(iter(new.parents), None)
         old_tree = objects.commit(parent).tree if parent else None
         ends = [objects.commit(old), new] if old else [new]
-        withheld = Withheld(objects, hidden_files(objects, settings.hide_diff), ends, old_tree)
+        hidden = hidden_files(objects, settings.hide_diff)
+        withheld = Withheld(objects, hidden, ends, old_tree, secrets=settings.withhold_secrets)
+        # .gitattributes only spare a reader's eyes, and a patch must be whole to apply.
+        self._withheld_from_patch = Withheld(
+            objects, hidden, ends, tree=None, secrets=settings.withhold_secrets
+        )
         self._differ = Differ(objects, settings.detect, settings.abbrev, withheld)
         budget = None if self._is_merge else 0  # 0 finds hidden text, and keeps no patch
         try:
@@ -84,10 +92,12 @@ class Change:
         It also returns the position of the next file, or None after the last.
         """
         paths = self._paths_from(position)
-        diff = self._differ_for(paths).measure(self._pairs, NO_LIMIT, rename_limit_hit=False)
-        text = self._appliable_text(diff)
-        if diff.withheld or diff.omitted or self.whole.too_many_paths:  # so none applies in part
-            text += failing_patch(self._new.id)
+        differ = replace(self._differ_for(paths), withheld=self._withheld_from_patch)
+        text, left_out = self._appliable_text(differ)
+        if self.whole.too_many_paths:
+            left_out.append(f"Left out: all files, since it changes {TOO_MANY}.\n")
+        if left_out:  # so that none of the patch applies in part
+            text += "".join(left_out) + failing_patch(self._new.id)
         end = position + len(paths)
         next_position = end if end < len(self.whole.files) else None
         return text, next_position
@@ -120,16 +130,23 @@ class Change:
             paths.append(file.path)
         return paths
 
-    def _appliable_text(self, diff: Diff) -> str:
-        """Join the patches, with the content of binary files in a form that git can apply."""
-        binaries = {encode(file.path) for file in diff.files if file.binary}
-        binary_pairs = {pair.new.path: pair for pair in self._pairs if pair.new.path in binaries}
+    def _appliable_text(self, differ: Differ) -> tuple[str, list[str]]:
+        """Join the patches in a form that `git am` applies, and say which files are left out."""
+        diff = differ.measure(self._pairs, NO_LIMIT, rename_limit_hit=False)
+        binaries = {file.path for file in diff.files if file.binary}
+        pairs = {pair.new.path: pair for pair in self._pairs}
+        reasons = dict.fromkeys(diff.withheld, WITHHELD)
         texts = []
         for patch in diff.patches:
-            pair = binary_pairs.get(encode(patch.path))
-            binary_patch = appliable_file(self._differ.objects, pair) if pair else None
-            texts.append(binary_patch or patch.text)
-        return "".join(texts)
+            if patch.path not in binaries and "\r" not in patch.text:  # git am drops CRs
+                texts.append(patch.text)
+                continue
+            try:
+                texts.append(appliable_file(differ, pairs[encode(patch.path)]))
+            except NotAppliableError as error:
+                reasons[patch.path] = str(error)
+        left_out = [f"Left out: {quote(path)}, since {why}.\n" for path, why in reasons.items()]
+        return "".join(texts), left_out
 
 
 cached_change = lru_cache(maxsize=1)(Change)  # a reader's next request is often its next page
@@ -137,6 +154,7 @@ cached_change = lru_cache(maxsize=1)(Change)  # a reader's next request is often
 
 def read_change(mirror: PublicMirror, tip: Revision, base: Revision | None = None) -> Change:
     """Return the change from `base` to `tip`. With no base, it is the commit's own."""
-    settings = DiffSettings(mirror.repo.detect, mirror.repo.abbrev, mirror.repo.hide_diff)
+    repo = mirror.repo
+    settings = DiffSettings(repo.detect, repo.abbrev, repo.hide_diff, repo.withhold_secrets)
     base_id = base.commit.id if base else None
     return cached_change(mirror._graph, settings, base_id, tip.commit)

@@ -5,9 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mirrorbot.diff import trees
 from mirrorbot.diff.content import count_lines, load
 from mirrorbot.diff.copies import HideDiffFiles
-from mirrorbot.diff.trees import FILE, SUBMODULE, SYMLINK, TREE, Entry, find_entry, parse_entry
+from mirrorbot.diff.trees import FILE, SUBMODULE, SYMLINK, TREE, Entry, parse_entry
 from mirrorbot.diff.withheld import Withheld
 from mirrorbot.model import Commit
 from mirrorbot.objects import Objects
@@ -34,7 +35,7 @@ class File(Struct, frozen=True):
     """A file for its page: its size, and its content or the reason why that is not shown."""
 
     size: int
-    why_not_shown: Literal["submodule", "withheld", "too large", "binary"] | None
+    why_not_shown: Literal["withheld", "too large", "binary"] | None
     data: bytes = b""  # of a binary one too
     lines: int = 0
 
@@ -46,22 +47,23 @@ class FolderEntry(Struct, frozen=True):
     id: str
 
 
-def _entry_at(objects: Objects, commit: str, path: str) -> Entry | None:
+def entry_at(objects: Objects, commit: str, path: str) -> Entry | None:
     """Find what a commit has at a path. The empty path is its top folder."""
-    entry: Entry | None = Entry(b"", TREE, objects.commit(commit).tree)
-    for name in filter(None, encode(path).split(b"/")):
-        if not entry or entry.mode != TREE:
-            return None
-        entry = find_entry(objects, entry.id, name)
-    return entry
+    return trees.entry_at(objects, objects.commit(commit).tree, encode(path))
+
+
+def find(mirror: PublicMirror, revision: Revision, path: str) -> Place | None:
+    """Find what a revision has at a path, if anything."""
+    entry = entry_at(mirror._graph.objects, revision.commit.id, path)
+    return Place(revision, path, _KINDS[entry.type], entry.id) if entry else None
 
 
 def locate(mirror: PublicMirror, text: str) -> Place:
     """Find the place that `<revision>/<path>` names. Raises PageError if there is none."""
     for revision, path in mirror.interpretations(text):
-        entry = _entry_at(mirror._graph.objects, revision.commit.id, path)
-        if entry:
-            return Place(revision, path, _KINDS[entry.type], entry.id)
+        place = find(mirror, revision, path)
+        if place:
+            return place
     raise not_found("file or folder")
 
 
@@ -72,9 +74,9 @@ def last_commit(mirror: PublicMirror, place: Place) -> Commit | None:
     """
     objects = mirror._graph.objects
     commit = place.revision.commit
-    entry = _entry_at(objects, commit.id, place.path)
+    entry = entry_at(objects, commit.id, place.path)
     for _ in range(HISTORY_SEARCHED):
-        alike = (each for each in commit.parents if _entry_at(objects, each, place.path) == entry)
+        alike = (each for each in commit.parents if entry_at(objects, each, place.path) == entry)
         parent = next(alike, None)
         if not parent:
             return commit
@@ -103,14 +105,15 @@ def hidden_files(objects: Objects, hide_diff: tuple[str, ...]) -> HideDiffFiles 
 
 def read_file(mirror: PublicMirror, place: Place) -> File:
     """Read the file at a place. One that is withheld or too large comes without its data."""
-    if place.kind == "submodule":
-        return File(0, "submodule")
     objects = mirror._graph.objects
     entry = Entry(encode(place.path), FILE, place.id)
     content = load(objects, entry)
     hidden = hidden_files(objects, mirror.repo.hide_diff)
     # .gitattributes withhold only patches, so no tree is given for them.
-    if Withheld(objects, hidden, [place.revision.commit], tree=None).has_file(entry):
+    withheld = Withheld(
+        objects, hidden, [place.revision.commit], tree=None, secrets=mirror.repo.withhold_secrets
+    )
+    if withheld.has_file(entry) or withheld.leak_in_file(entry):
         return File(content.size, "withheld")
     if content.data is None:
         return File(content.size, "too large")

@@ -13,6 +13,7 @@ from mirrorbot.web.paging import Paging
 from mirrorbot.web.reading.published import PublicMirror, Revision
 
 _COMMITS_ON_A_PAGE = 100
+_MOST_PARENTS = 1000  # so that they fit on a command line
 _MOST_SKIPPED = 10**9  # git reads `--skip` as a C int
 
 
@@ -54,7 +55,17 @@ def log(mirror: PublicMirror, tip: Revision, path: str = "") -> Log:
 
 def between(mirror: PublicMirror, base: Revision, tip: Revision) -> Log:
     """Return the requested page of the commits that `tip` has and `base` lacks."""
-    ids = _rev_list(mirror, f"{base.commit.id}..{tip.commit.id}")
+    return _counted_log(mirror, f"{base.commit.id}..{tip.commit.id}")
+
+
+def brought_by(mirror: PublicMirror, merge: Revision) -> Log:
+    """Return the requested page of the commits that a merge has added to its first parent."""
+    first, *others = merge.commit.parents
+    return _counted_log(mirror, *others[:_MOST_PARENTS], f"^{first}")
+
+
+def _counted_log(mirror: PublicMirror, *revisions: str) -> Log:
+    ids = _rev_list(mirror, *revisions)
     paging = Paging.of(mirror.request, _COMMITS_ON_A_PAGE, len(ids), key="commits")
     commits = [mirror._graph.objects.commit(each) for each in ids[paging.window]]
     return Log(commits, paging, is_counted=True)

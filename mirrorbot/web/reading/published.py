@@ -13,6 +13,7 @@ from msgspec import Struct
 from mirrorbot import publication
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.outlets import Outlet
+from mirrorbot.errors import GitError
 from mirrorbot.history.graph import Graph
 from mirrorbot.model import BRANCHES, TAGS, Commit, Refs, folders_of, short_name
 from mirrorbot.objects import Objects
@@ -21,7 +22,8 @@ from mirrorbot.store.database import Database
 from mirrorbot.store.ledger import Ledger
 from mirrorbot.web.messages import PageError, PageRequest, not_found
 
-_FULL_ID = re.compile("[0-9a-f]{40}")
+READ_ERRORS = (GitError, pygit2.GitError, OSError)  # what reading a damaged mirror raises
+_FULL_ID = re.compile("[0-9a-fA-F]{40}")
 _SHORTEST_DROPPED_ID = 7
 _MOST_PARTS_IN_A_REF = 50
 
@@ -75,17 +77,27 @@ class PublicMirror:
         if not self._is_on_disk():
             raise not_found("commit")
         stamp = self.record.stamp
-        return open_graph(self._path, stamp) if stamp else Graph(Objects(self._path))
+        graph = open_graph(self._path, stamp) if stamp else Graph(Objects(self._path))
+        graph.objects.mask_secrets(self.repo.withhold_secrets)
+        return graph
 
     @cached_property
     def default_branch(self) -> str | None:
         """The full name of the branch that HEAD names, if that is published."""
-        head = self._graph.objects.head() if self.refs else None
+        head = None
+        if self.refs:
+            with suppress(*READ_ERRORS):
+                head = self._graph.objects.head()
         return head if head in self.refs else None
 
     @property
     def clone_url(self) -> str | None:
-        """The address to offer for cloning: ours if we serve clones, or else `public_url`."""
+        """The address to offer for cloning: ours if we serve clones, or else `public_url`.
+
+        There is none while there is nothing to clone, or the mirror is damaged.
+        """
+        if not self.refs or self.record.damage:
+            return None
         if self.config.http and self.config.http.clone:
             own = f"{self.request.origin}/git/{quote(self.repo.name)}.git"
             return self.config.clone_url_of(self.repo) or own
@@ -110,12 +122,30 @@ class PublicMirror:
         return present - unreached
 
     def time_of(self, ref: str) -> int | None:
-        """Return the time of a ref's commit, or None if it leads to no commit."""
+        """Return the time of a ref's commit, or None if it leads to none that can be read."""
+        with suppress(*READ_ERRORS):
+            commit = self._commit_at(ref)
+            if commit:
+                commit_time, _ = self._graph.objects.ancestry(commit)
+                return commit_time
+        return None
+
+    def is_readable(self, ref: str) -> bool:
+        """Whether the object at a ref is there and sound."""
+        try:
+            commit = self._commit_at(ref)
+            if commit:
+                self._graph.objects.ancestry(commit)
+        except READ_ERRORS:
+            return False
+        return True
+
+    def _commit_at(self, ref: str) -> str | None:
+        """Return the commit that a ref leads to, if any. Raises GitError if its object is lost."""
         commit = self._graph.peel(self.refs[ref])
-        if not commit:
-            return None
-        commit_time, _ = self._graph.objects.ancestry(commit)
-        return commit_time
+        if not commit and self.refs[ref] not in self._graph.objects:
+            raise GitError(f"the object at {ref} is missing")
+        return commit
 
     @cached_property
     def _ref_folders(self) -> set[str]:
@@ -144,8 +174,9 @@ class PublicMirror:
 
         Raises PageError: a redirect to the push that dropped the commit, or else a 404.
         """
-        if not re.fullmatch("[0-9a-f]{4,40}", text):
+        if not re.fullmatch("[0-9a-fA-F]{4,40}", text):
             raise not_found("commit")
+        text = text.lower()
         with suppress(KeyError, ValueError, pygit2.GitError):
             commit = str(self._graph.objects.repository.expand_id(text))
             if self._reachable({commit}):
@@ -159,7 +190,7 @@ class PublicMirror:
 
     def _is_download(self, commit: str) -> bool:
         """Whether the request is for a raw file or a patch, for which no page may stand in."""
-        path = self.request.path
+        path = self.request.path.lower()
         return path.partition("/-/")[2].startswith("raw/") or path.endswith(f"{commit}.patch")
 
     def interpretations(self, text: str) -> Iterator[tuple[Revision, str]]:
@@ -170,7 +201,7 @@ class PublicMirror:
         parts = text.split("/")
         names_a_ref = False
         for ref, path in self._possible_refs(parts):
-            commit_id = self._graph.peel(self.refs[ref]) if ref in self.refs else None
+            commit_id = self._commit_at(ref) if ref in self.refs else None
             if commit_id:
                 names_a_ref = True
                 commit = self._graph.objects.commit(commit_id)

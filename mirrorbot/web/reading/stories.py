@@ -28,6 +28,8 @@ from mirrorbot.web.reading.published import PublicMirror, Revision
 MOST_COMPARED = 3000  # rows of a rebase
 _MOST_COMPARED_FOR_A_COMMIT = 400  # of a larger rebase, only the push's page has the verdicts
 _ROWS_ON_A_PAGE = 250
+_MOST_VERDICTS_FIRST = 100
+_MOST_SAME_FIRST = 10  # more would bury the rest of the page, and tell nothing
 _LoggedRows = tuple[tuple[Label, str], ...]  # each a label and an object's id
 
 
@@ -50,7 +52,10 @@ class Story(Struct, frozen=True):
     labels: set[Label]  # of all pages
     paging: Paging
     stat: Diff
+    is_stat_lost: bool  # one of the two tips is no longer kept
     rebase: Notice | None  # the counts of its verdicts
+    verdicts: list[Row]  # the commits to look at first, from any page
+    more_verdicts: int  # how many others have one
     old: str | None  # these two only if they are public commits
     new: str | None
     is_present_tag: bool  # the push set a tag that has not changed since
@@ -73,21 +78,29 @@ def read_story(mirror: PublicMirror, number: int) -> Story:
     on_page = rows[paging.window]
     old = graph.peel(push.update.old)
     new = graph.peel(push.update.new)
-    commits = graph.commits_of([old, new, *(object_id for _, object_id in on_page)])
+    rebase = _rebase(mirror, push, rows)
+    first_rows, more_verdicts = _rows_to_see_first(rebase, rows) if rebase else ((), 0)
+    shown = tuple(dict.fromkeys(first_rows + on_page))
+    commits = graph.commits_of([old, new, *(object_id for _, object_id in shown)])
     public = mirror._reachable(commits)
     public_or_kept = mirror._reachable(commits, with_kept=True)
-    rebase = _rebase(mirror, push, rows)
+    described_rows = _describe_rows(mirror, shown, rebase, public, public_or_kept)
+    described = dict(zip(shown, described_rows, strict=True))
     stat = Diff()
     if old and new and old in public_or_kept and new in public_or_kept:
         stat = Differ(graph.objects, mirror.repo.detect).commits(old, new)
     ref = push.update.ref
+    is_moved_branch = push.ref_type == "branch" and push.update.action == "updated"
     return Story(
         push=push,
-        rows=_describe_rows(mirror, on_page, rebase, public, public_or_kept),
+        rows=[described[row] for row in on_page],
         labels={label for label, _ in rows},
         paging=paging,
         stat=stat,
+        is_stat_lost=is_moved_branch and not {old, new} <= public_or_kept,
         rebase=_rebase_notice(rebase, rows) if rebase else None,
+        verdicts=[described[row] for row in first_rows],
+        more_verdicts=more_verdicts,
         old=old if old in public else None,
         new=new if new in public else None,
         is_present_tag=ref.startswith(TAGS) and mirror.refs.get(ref, "") == push.update.new,
@@ -113,6 +126,24 @@ def _requested_dropped_commit(mirror: PublicMirror, rows: _LoggedRows) -> str | 
         if label == "discard" and commit.startswith(start):
             return commit
     return None
+
+
+def _rows_to_see_first(rebase: Rebase, rows: _LoggedRows) -> tuple[_LoggedRows, int]:
+    """Choose the rows with the verdicts that matter most, and count the others that have one."""
+    notable = [
+        *rebase.changed,
+        *rebase.left_out,
+        *rebase.added,
+        *rebase.unmatched_new,
+        *rebase.unmatched_dropped,
+        *rebase.not_compared,
+    ]
+    chosen = notable[:_MOST_VERDICTS_FIRST]
+    if len(rebase.same) <= _MOST_SAME_FIRST:
+        chosen += rebase.same
+    labels = {object_id: label for label, object_id in rows}
+    others = len(notable) + len(rebase.same) - len(chosen)
+    return tuple((labels[commit], commit) for commit in chosen), others
 
 
 def _describe_rows(
@@ -169,9 +200,12 @@ def _rebase_notice(rebase: Rebase, rows: _LoggedRows) -> Notice:
     """Count the verdicts of a rebase. One that no commit got is not mentioned."""
     total = sum(label == "new" for label, _ in rows)
     sentences = [same_commits(len(rebase.same), len(rebase.not_compared), total)]
+    not_compared = len(rebase.not_compared)
+    if not_compared >= total:  # the first sentence has said so
+        not_compared = 0
     counts = {
         "Changed": len(rebase.changed),
-        "Not compared": len(rebase.not_compared) if len(rebase.not_compared) < total else 0,
+        "Not compared": not_compared,
         "Added": len(rebase.added),
         "Dropped and left out": len(rebase.left_out),
         "Not matched": len(rebase.unmatched_new) + len(rebase.unmatched_dropped),
@@ -206,8 +240,8 @@ def push_that_brought(mirror: PublicMirror, revision: Revision) -> int | None:
 
 def review_notices(
     mirror: PublicMirror, revision: Revision, push_number: int | None, most_characters: int
-) -> list[Notice]:
-    """Return the notices of a commit's mail that are not about its files.
+) -> tuple[list[Notice], str | None]:
+    """Return the notices of a commit's mail that are not about its files, and what it backports.
 
     `push_number` is that of the push that brought it.
     """
@@ -228,7 +262,8 @@ def review_notices(
         reviews = Reviews(views, graph, mirror.refs, mirror.default_branch)
         with suppress(ConfigError):  # it is about a file of the operator's
             reviews.verify([commit])
-        notices = reviews.about_commit(reviews.facts(push, rebase, commit), commit, budget)
+        facts = reviews.facts(push, rebase, commit)
+        notices = reviews.about_commit(facts, commit, budget)
     if budget.left_out:
-        return [*notices, Notice("truncated", ("Left out:", *budget.left_out))]
-    return notices
+        notices.append(Notice("truncated", ("Left out for size:", *budget.left_out)))
+    return notices, facts.backport_of

@@ -1,0 +1,51 @@
+"""Keeps the keys and tokens that people paste on a forge out of its mail."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from mirrorbot.activity.comments import LONGEST_URL
+from mirrorbot.activity.drafts import leads_with_its_text
+from mirrorbot.forge_events import Activity, TopicEvent
+from mirrorbot.util.leaks import kind_of_leak, mask_leaks
+from mirrorbot.util.redact import MASK
+from mirrorbot.util.text import one_line
+
+# Hexadecimal digits alone are a checksum.
+_LINE_OF_BASE64 = re.compile(r"(?m)^[^A-Za-z0-9\n]*+(?![0-9a-f]{60})[A-Za-z0-9+/]{60,}")
+
+
+def with_secrets_masked(event: Activity) -> Activity:
+    """Return an event with the secrets in its title, text and quoted code masked."""
+    event = replace(event, title=mask_leaks(event.title))
+    if not isinstance(event, TopicEvent):
+        return event
+    if event.spot:
+        event = replace(event, spot=replace(event.spot, hunk=_masked_hunk(event.spot.hunk)))
+    return replace(event, description=mask_leaks(event.description))
+
+
+def _masked_hunk(hunk: str) -> str:
+    """Mask the secrets in quoted code. A few lines of a key look like any other base64."""
+    return MASK if _LINE_OF_BASE64.search(hunk) else mask_leaks(hunk)
+
+
+def places_of_secrets(events: Iterable[Activity]) -> list[str]:
+    """List the address and kind of each secret in these events, for the operator's alert.
+
+    A title counts only along with its topic's description, since every later event repeats it.
+    """
+    places = []
+    for event in events:
+        if not isinstance(event, TopicEvent):
+            continue
+        kind = None
+        if event.is_remark:
+            hunk = event.spot.hunk if event.spot else ""
+            kind = kind_of_leak(f"{hunk}\n{event.description}")
+        elif leads_with_its_text(event):
+            kind = kind_of_leak(f"{event.title}\n{event.description}")
+        if kind:
+            places.append(f"{one_line(event.url, LONGEST_URL)}: {kind}")
+    return places

@@ -1,0 +1,80 @@
+"""Finds out whether a patch would show a secret, or a part of one."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from mirrorbot.diff.content import Content
+from mirrorbot.util.leaks import (
+    ENCODED_KEY_HEADERS,
+    KEY_HEADERS,
+    find_leaks,
+    kind_of_leak,
+    one_letter_table,
+)
+from mirrorbot.util.text import decode, encode
+
+_BASE64_AS_ONE_LETTER = one_letter_table(b"+/=")
+_LINE_OF_A_KEY = b"a" * 48  # the shortest, in that form
+_LAST_LINE_OF_A_KEY = b"a" * 16  # a shorter one gives nothing away
+# git repeats an earlier line after a hunk's `@@`, and cuts it short, perhaps within a token.
+_HEADING_CUT_IN_A_WORD = re.compile(r"\n@@+ [^@\n]*+@@+ ([^\n]*+)(?<=[\w+/=-]{16})")
+_MOST_HEADINGS_LOOKED_UP = 50  # with more, it is quicker to search the whole file
+_START_OF_A_LONG_WORD = re.compile(r"([A-Za-z0-9][\w+/-]{15})[\w+/-]*")
+
+
+def leak_in_patch(patch: str, versions: Iterable[Content]) -> str | None:
+    """Return the kind of a secret that a patch shows, or None if it shows none.
+
+    `versions` are the files that the patch is made from.
+    """
+    kind = kind_of_leak(patch)
+    if kind:
+        return kind
+    # A part of a secret cannot be recognised by itself. So find the whole secrets in the files,
+    # and see whether the patch has the start of any of their long words.
+    for data in _sources_of_parts(patch, versions):
+        text = decode(data)
+        for leak in find_leaks(text):
+            pieces = _START_OF_A_LONG_WORD.findall(text, leak.start, leak.end)
+            if any(piece in patch for piece in pieces):
+                return leak.kind
+    return None
+
+
+def _sources_of_parts(patch: str, versions: Iterable[Content]) -> Iterator[bytes]:
+    """Yield the files, or lines of them, of whose secrets a patch may show only a part."""
+    headings = {encode(each) for each in _HEADING_CUT_IN_A_WORD.findall(f"\n{patch}")}
+    may_show_a_key = _may_show_a_key(patch, headings)
+    if not headings and not may_show_a_key:
+        return
+    for version in versions:
+        data = version.data or b""
+        if (may_show_a_key and _has_key_header(data)) or len(headings) > _MOST_HEADINGS_LOOKED_UP:
+            yield data
+        else:
+            yield b"\n".join(line for heading in headings for line in _lines_from(heading, data))
+
+
+def _may_show_a_key(patch: str, headings: set[bytes]) -> bool:
+    """Whether a patch has a key's first or last line, or base64 as a key's other lines are."""
+    if "PRIVATE KEY" in patch or _LINE_OF_A_KEY in encode(patch).translate(_BASE64_AS_ONE_LETTER):
+        return True
+    return any(
+        heading.translate(_BASE64_AS_ONE_LETTER).endswith(_LAST_LINE_OF_A_KEY)
+        for heading in headings
+    )
+
+
+def _lines_from(start: bytes, data: bytes) -> Iterator[bytes]:
+    """Yield each occurrence of `start`, with the rest of its line."""
+    position = data.find(start)
+    while position >= 0:
+        end = data.find(b"\n", position)
+        if end < 0:
+            end = len(data)
+        yield data[position:end]
+        position = data.find(start, end)
+
+
+def _has_key_header(data: bytes) -> bool:
+    return any(header.encode() in data for header in (*KEY_HEADERS, *ENCODED_KEY_HEADERS))
