@@ -18,13 +18,16 @@ from pathlib import Path
 import msgspec
 from fuzz_replies import Replies
 from harness import commit, git, new_repo
+from msgspec.structs import replace
 from multidict import CIMultiDict
 from pygit2.enums import ObjectType
 
 import mirrorbot
 from mirrorbot.activity.drafts import PullRequestChanges, run_draft, topic_draft
+from mirrorbot.activity.markup import tidy
 from mirrorbot.commands.revisions import unconfigured
 from mirrorbot.config import Config
+from mirrorbot.config.repos import RepoSettings
 from mirrorbot.forge_events import RunEvent, TopicEvent
 from mirrorbot.forges import FORGES
 from mirrorbot.mail.renderer import Renderer
@@ -34,9 +37,11 @@ from mirrorbot.remote import manifest
 from mirrorbot.remote.waits import NoWaits
 from mirrorbot.routing import asf_routes, asf_yaml
 from mirrorbot.routing.asf_subjects import custom_subject
+from mirrorbot.util.leaks import mask_leaks
 from mirrorbot.util.urls import parse_url
 from mirrorbot.web.clones import wants
 
+MOST_FAULTS_SHOWN = 20
 PIECES = [
     *(
         piece.encode()
@@ -92,6 +97,13 @@ ASF_YAML = b"""notifications:
   commits_by_path: {"docs/*": d@example.org}
 github: {custom_subjects: {catchall: "[GH] {title} {user}"}}
 """
+MARKDOWN = b"""<!-- hint -->
+[a](/attachments/1) ![b](../c.png "t") <img src="/uploads/d"> `<!-- code -->`
+
+```
+[e]: f
+```
+"""
 URLS = [b"https://u:p@example.org:8/a/b.git", b"git@[::1]:a/b", b"file:///a%20b", b"ssh://h/~a"]
 
 
@@ -111,6 +123,8 @@ class Fuzzer:
         self.dice, self.path = random.Random(seed), path
         self.base = commit(new_repo(path), [("a", b"a\n"), ("d/b", b"b\n")])
         self.objects, self.config = Objects(path), Config(data_dir=path)
+        self.with_html = replace(self.config, defaults=RepoSettings(html=True))
+        self.inputs: list[bytes] = []  # of the present round
         self.repo, self.tree = unconfigured(self.config, path), git(path, "rev-parse", "main:")
         self.recorded = Replies(path.parent)
 
@@ -119,6 +133,7 @@ class Fuzzer:
             start = self.dice.randint(kept, len(data))
             end = start + self.dice.choice([0, 0, 1, 5, 40])
             data = data[:start] + self.dice.choice([b"", *PIECES]) + data[end:]
+        self.inputs.append(data)
         return data
 
     def changed(self, value: object) -> object:
@@ -130,6 +145,7 @@ class Fuzzer:
 
     def as_json(self, document: object) -> bytes:
         data = json.dumps(self.changed(document)).encode()
+        self.inputs.append(data)
         return self.damaged(data) if self.dice.random() < 0.3 else data
 
     def write(self, kind: ObjectType, data: bytes) -> str:
@@ -144,8 +160,9 @@ class Fuzzer:
         return self.write(ObjectType.COMMIT, self.damaged(text, len(links)) if damage else text)
 
     def mail(self, new: str, ref: str = "refs/heads/main") -> None:
-        for data in mirrorbot.preview(self.path, self.base, new, ref=ref):
+        for data in mirrorbot.preview(self.path, self.base, new, ref=ref, config=self.with_html):
             assert_legal(data, self.repo.max_mail_size)
+            assert b"\nContent-Type: text/html" in data, "a mail that could not be made whole"
 
     def commits(self) -> None:
         self.mail(self.commit_of(self.tree, damage=True))
@@ -190,10 +207,18 @@ class Fuzzer:
         if isinstance(event, RunEvent):
             draft = run_draft(self.repo, event)
         else:
-            draft = topic_draft(self.repo, [event], PullRequestChanges())
-        renderer = Renderer(self.config, (), 4000)
-        assert_legal(renderer.render(draft).data, 4000)
-        assert not renderer.faults, renderer.faults
+            draft = topic_draft(self.repo, [event], PullRequestChanges(), hidden_comments=0)
+        for size in (4000, 20_000):
+            renderer = Renderer(self.config, (), size, html=True)
+            assert_legal(renderer.render(draft).data, size)
+            assert not renderer.faults, renderer.faults
+
+    def forge_texts(self) -> None:
+        text, page = (self.damaged(each).decode(errors="replace") for each in (MARKDOWN, URLS[0]))
+        tidied = tidy(mask_leaks(text), page, bases=None).text
+        self.mail_event(
+            TopicEvent(action="opened", actor="a", title="t", description=tidied, url=page)
+        )
 
     def manifests(self) -> None:
         name = self.damaged(b"/pub/a.git").decode(errors="replace")
@@ -233,6 +258,14 @@ class Fuzzer:
             wants.parse(body, gzipped=False)
 
 
+def keep(inputs: list[bytes]) -> Path:
+    """Write each input to a file in a folder that stays, and return that folder."""
+    folder = Path(tempfile.mkdtemp(prefix="mirrorbot-fuzz-"))
+    for number, data in enumerate(inputs):
+        (folder / str(number)).write_bytes(data)
+    return folder
+
+
 def hangs(*_: object) -> None:
     raise SystemExit("it hangs")
 
@@ -247,21 +280,27 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         f = Fuzzer(Path(folder, "fuzz.git"), options.seed)
         parsers: list[Callable[[], None]] = [f.commits, f.tags, f.trees, f.webhooks, f.api_replies]
-        parsers += [f.manifests, f.asf_yamls, f.urls, f.fetches]
+        parsers += [f.forge_texts, f.manifests, f.asf_yamls, f.urls, f.fetches]
         for one in parsers:
             if options.only not in one.__name__:
                 continue
             for _ in range(options.rounds):
                 signal.alarm(20)
+                f.inputs.clear()
                 try:
                     one()
                 except Exception as error:
                     place = traceback.extract_tb(error.__traceback__)[-1]
                     where = f"{Path(place.filename).name}:{place.lineno}"
-                    faults[f"{one.__name__}: {error!r:.200} at {where}"] += 1
+                    fault = f"{one.__name__}: {error!r:.200} at {where}"
+                    if fault not in faults and len(faults) < MOST_FAULTS_SHOWN:
+                        print(f"{fault}\n  Its inputs are kept in {keep(f.inputs)}", flush=True)
+                    faults[fault] += 1
         signal.alarm(0)
     print(f"{options.rounds:,} inputs for each parser: {faults.total()} faults")
-    raise SystemExit("\n".join(f"{n} times, {fault}" for fault, n in faults.most_common(20)) or 0)
+    raise SystemExit(
+        "\n".join(f"{n} times, {fault}" for fault, n in faults.most_common(MOST_FAULTS_SHOWN)) or 0
+    )
 
 
 if __name__ == "__main__":

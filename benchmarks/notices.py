@@ -28,12 +28,12 @@ def tampering(path: Path, graph: Graph) -> None:
 
 def backports(path: Path, graph: Graph, pattern: str, sample: int) -> None:
     comparer, mainline = Comparer(graph.objects), git(path, "rev-parse", "HEAD")
+    finder = Backports(graph, comparer, mainline)
     by_git, ties, total = set(), {}, set()
     for tip in git(path, "for-each-ref", "--format=%(objectname)", pattern).split():
-        finder = Backports(graph, comparer, mainline, tip)
         for line in git(path, "cherry", mainline, tip).splitlines():
             try:
-                if origin := finder.origin(line[2:]):
+                if origin := finder.origin(line[2:], tip):
                     ties[line[2:]] = origin
             except GitError:  # a copy that lacks a file
                 continue

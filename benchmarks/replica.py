@@ -84,7 +84,8 @@ class Replicas:
         self.pull = [GROK_PULL, "-c", settings]
         self.race()
         self._multiply(count, places["site"])
-        self.race()
+        self.race()  # this stores the visibility of the copies
+        self.race()  # and this finds that they need nothing
 
     def publish(self) -> bytes:
         entries = []

@@ -6,6 +6,7 @@ import random
 import re
 import statistics
 import subprocess
+import tempfile
 import time
 from collections import Counter
 from contextlib import closing, suppress
@@ -80,6 +81,24 @@ class Campaign:
         self.pushes = 0
         subprocess.run(self.bot.sync, check=True, stdout=subprocess.DEVNULL)
 
+    def run(self, kills: int, minutes: int) -> None:
+        self.replica.start()
+        try:
+            self.kill_again_and_again(kills)
+            is_flat = self.run_steadily(minutes)
+        finally:
+            self.bot.kill()
+            self.replica.kill()
+        self.verify()
+        assert is_flat, "memory or open files grew by over 5%"
+
+    def keep_data(self, root: Path) -> Path:
+        """Copy the repositories, databases, logs and received mail to a folder that stays."""
+        kept = Path(tempfile.mkdtemp(prefix="mirrorbot-soak-"))
+        subprocess.run(["cp", "-a", f"{root}/.", kept])
+        (kept / "received").write_bytes(b"".join(self.smtp.mails))
+        return kept
+
     def push(self) -> None:
         dice = self.dice
         name = dice.choice(self.names)
@@ -130,7 +149,9 @@ class Campaign:
             server.behave(self.dice.choice([None] * 8 + ["down", "stalled"]))
 
     def kill_again_and_again(self, kills: int) -> None:
-        for _ in range(kills):
+        for done in range(kills):
+            if done and done % 100 == 0:
+                print(f"{done} kills so far", flush=True)
             self.change_faults()
             self.disk.free()
             self.talk.say(self.bot)  # while the daemon is down
@@ -140,8 +161,19 @@ class Campaign:
             for _ in range(self.dice.randint(1, 5)):
                 self.push()
                 time.sleep(self.dice.random() * 0.3)
+            if self.dice.random() < 1 / 3:
+                self._wait_for_a_delivery()
             self.bot.kill()
         self.disk.free()
+
+    def _wait_for_a_delivery(self) -> None:
+        """Wait until a mail arrives, so that the kill meets a delivery.
+
+        A daemon first polls for hidden issues, and one that is killed sooner delivers nothing.
+        """
+        if self.smtp.fault in (None, "forgetful"):
+            with self.smtp.arrival:
+                self.smtp.arrival.wait(timeout=12)
 
     def run_steadily(self, minutes: int) -> bool:
         """Whether memory and open files stayed flat."""
@@ -234,15 +266,11 @@ def main() -> None:
     with site() as served, sink() as smtp, running_gitlab(served.root) as forge:
         campaign = Campaign(served.root, smtp, forge, options.seed)
         with closing(campaign.up), closing(campaign.down), closing(campaign.disk):
-            campaign.replica.start()
             try:
-                campaign.kill_again_and_again(options.kills)
-                flat = campaign.run_steadily(options.minutes)
-            finally:
-                campaign.bot.kill()
-                campaign.replica.kill()
-            campaign.verify()
-            assert flat, "memory or open files grew by over 5%"
+                campaign.run(options.kills, options.minutes)
+            except BaseException:
+                print(f"The data of this run is kept in {campaign.keep_data(served.root)}")
+                raise
 
 
 if __name__ == "__main__":

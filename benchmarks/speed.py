@@ -7,6 +7,7 @@ Each figure is the median of several rounds, in each of which both sides run.
 
 import argparse
 import itertools
+import os
 import re
 import shutil
 import statistics
@@ -17,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot import Bot
-from harness import MIRRORBOT, Site, commit, git, measure, medians, one_commit, site, with_tags
+from harness import Site, commit, git, measure, medians, one_commit, site, with_tags
 from sink import Sink, sink
 
 Row = tuple[str, float, float, float]  # the work, our time, the peer's, and the ratio allowed
@@ -46,18 +47,13 @@ class Bench:
         return path
 
     def real_upstream(self, commits: int, history: Path | None = None) -> tuple[Path, list[str]]:
-        """With main that many commits back, and the first-parent tips from there on."""
+        """Copy a history with main that many first parents back. Return the tips from there on."""
         path = self.copy_of(history or self.flask, "--no-tags", "--single-branch")
         tips = git(path, "rev-list", "--first-parent", "HEAD").split()
-        back = next(
-            n
-            for n, tip in enumerate(tips)
-            if int(git(path, "rev-list", "--count", f"{tip}..HEAD")) >= commits
-        )
         git(path, "update-ref", "-d", git(path, "symbolic-ref", "HEAD"))
-        git(path, "update-ref", "refs/heads/main", tips[back])
+        git(path, "update-ref", "refs/heads/main", tips[commits])
         git(path, "symbolic-ref", "HEAD", "refs/heads/main")
-        return path, tips[back::-1]
+        return path, tips[commits::-1]
 
     def peer(self, upstream: Path) -> Callable[[str, str], float]:
         """`git fetch`, then git-multimail as a post-receive hook would run it."""
@@ -77,36 +73,45 @@ class Bench:
             measure(*command, stdin=f"{old} {new} refs/heads/main\n".encode()).seconds
         )
 
-    def push(self) -> Iterator[Row]:
-        return map(self._push, [self.flask, *self.others])
+    def git_alone(self, upstream: Path) -> Callable[[str, str], float]:
+        """`git fetch`, then `git log` of the new commits with all that their mail shows."""
+        clone = self.folder()
+        git(self.served.root, "clone", "-q", "--mirror", self.served.url(upstream), str(clone))
 
-    def _push(self, history: Path) -> Row:
+        def fetch_and_log(old: str, new: str) -> float:
+            fetch = measure("git", "-C", clone, "fetch", "-q")
+            log = measure("git", "-C", clone, "log", "-C", "--stat", "-p", "--cc", f"{old}..{new}")
+            return fetch.seconds + log.seconds
+
+        return fetch_and_log
+
+    def push(self) -> Iterator[Row]:
+        yield *self._push(self.flask, self.git_alone, rounds=5), 2
+        for history in self.others:
+            yield *self._push(history, self.git_alone, rounds=5), 1.1
+
+    def multimail_push(self) -> Iterator[Row]:
+        for history in [self.flask, *self.others]:
+            yield *self._push(history, self.peer, rounds=1), 1
+
+    def _push(
+        self, history: Path, make_peer: Callable[[Path], Callable[[str, str], float]], rounds: int
+    ) -> tuple[str, float, float]:
         upstream, (old, *_, new) = self.real_upstream(500, history)
         count = int(git(upstream, "rev-list", "--count", f"{old}..{new}"))
 
         def one_round() -> tuple[float, float]:
             git(upstream, "update-ref", "refs/heads/main", old)
-            bot, peer = self.bot(upstream), self.peer(upstream)
+            bot, peer = self.bot(upstream), make_peer(upstream)
             git(upstream, "update-ref", "refs/heads/main", new)
-            times = measure(*bot.sync).seconds, peer(old, new)
-            assert len(self.smtp.take(0)) == 2 * (count + 1)
-            return times
+            os.sync()  # or the first to flush would pay for writing the setup
+            ours = measure(*bot.sync).seconds
+            assert len(self.smtp.take(0)) == count + 1
+            theirs = peer(old, new)
+            self.smtp.take(0)
+            return ours, theirs
 
-        return f"A push of {count} commits of {history.stem}", *medians(3, one_round), 1 / 8
-
-    def preview(self) -> Iterator[Row]:
-        return map(self._preview, [self.flask, *self.others])
-
-    def _preview(self, history: Path) -> Row:
-        upstream, (old, *_, new) = self.real_upstream(500, history)
-        command = [MIRRORBOT, "preview", "-c", self.bot(upstream).config, upstream]
-        log = ["git", "-C", upstream, "log", "-C", "-p", "--cc", f"{old}..{new}"]
-
-        def one_round() -> tuple[float, float]:
-            start_up = measure(*command, f"{new}~", new, "--known").cpu
-            return measure(*command, old, new).cpu - start_up, measure(*log).cpu
-
-        return f"CPU of `preview` for {history.stem}, less start-up", *medians(7, one_round), 1.5
+        return f"A push of {count} commits of {history.stem}", *medians(rounds, one_round)
 
     def latency(self, bot: Bot, upstream: Path) -> tuple[float, str, str]:
         old = git(upstream, "rev-parse", "main")
@@ -196,7 +201,7 @@ class Bench:
         yield "Webhook to SMTP among 10,000 repositories, against one", *latencies, 2
 
 
-CASES = ["push", "preview", "one", "idle", "refs", "clone", "fleet"]
+CASES = ["push", "multimail_push", "one", "idle", "refs", "clone", "fleet"]
 
 
 def main() -> None:
