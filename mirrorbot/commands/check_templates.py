@@ -19,7 +19,9 @@ from mirrorbot.model import RefUpdate, refs_after
 from mirrorbot.objects import Objects
 from mirrorbot.routing.rules import audiences, own_rule
 
-_ENOUGH_MAILS = 9  # a limit that no sample reaches
+# Limits that no sample reaches.
+_ENOUGH_MAILS = 9
+_ENOUGH_BYTES = 10_000_000
 
 
 def check_templates(config: Config, folder: Path) -> list[str]:
@@ -56,7 +58,12 @@ def _render_samples(config: Config) -> list[str]:
         folder = Path(name)
         updates = _make_sample_repository(folder)
         graph = Graph(Objects(folder))
-        repo = replace(unconfigured(config, folder), max_commit_mails=_ENOUGH_MAILS, html=True)
+        repo = replace(
+            unconfigured(config, folder),
+            max_commit_mails=_ENOUGH_MAILS,
+            max_mail_size=_ENOUGH_BYTES,
+            html=True,
+        )
         readers = audiences([own_rule(repo)])
         faults = []
         for max_ref_mails in (_ENOUGH_MAILS, 0):  # with 0, each push gets an overview

@@ -206,7 +206,26 @@ class Renderer(Struct):
         except Exception as error:  # that must not cost the text
             self.faults.append(f"{draft.subject!r} has no HTML part: {templates.explain(error)}")
             return None
-        return _Fitted(fitted.data, plain.layout) if fitted else None
+        if fitted:
+            return _Fitted(fitted.data, plain.layout)
+        if may_cut and self.config.templates:
+            return self._add_built_in_html(draft, plain)
+        return None
+
+    def _add_built_in_html(self, draft: Draft, plain: _Fitted) -> _Fitted | None:
+        """Add an HTML part from the built-in templates, since the operator's leave no room."""
+        built_in = replace(self, config=replace(self.config, templates=None))
+        both = built_in._add_html(draft, plain, may_cut=True)
+        if both:
+            name = templates.html_name(draft.template)
+            self._note_replaced(f"{name}, with all that it includes, exceeds max_mail_size")
+        return both
+
+    def _note_replaced(self, cause: str) -> None:
+        """Note, once for each cause, that a built-in template has stood in for the operator's."""
+        fault = f"the built-in template replaced yours: {cause}"
+        if fault not in self.faults:
+            self.faults.append(fault)
 
     def _from_template(self, render: templates.Render, draft: Draft, layout: _Layout) -> str:
         """Render the operator's template, or the built-in one if that fails or there is none."""
@@ -215,9 +234,7 @@ class Renderer(Struct):
             try:
                 return render(self.config.templates, *arguments)
             except Exception as error:  # a template can raise anything
-                fault = f"the built-in template replaced yours: {templates.explain(error)}"
-                if fault not in self.faults:
-                    self.faults.append(fault)
+                self._note_replaced(templates.explain(error))
         return render(None, *arguments)
 
 

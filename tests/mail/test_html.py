@@ -170,6 +170,18 @@ def test_operator_replaces_an_html_template(bot, upstream, mailed, tmp_path):
     assert mailed()[0].html == "<p>A &lt; B</p>\n"
 
 
+def test_html_template_that_is_too_large_is_replaced_and_named(bot, upstream, smtp, tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/combined.html").write_text(f"<p>{'logo ' * 8000}</p>\n")
+    bot.top["templates"] = str(tmp_path / "own")
+    bot.repo.update(html=True, max_mail_size="30kB")
+    upstream.commit("Its subject")
+    said = bot.sync()
+    assert "combined.html, with all that it includes, exceeds max_mail_size" in said.err
+    (mail,) = smtp.take()
+    assert "Its subject" in Page(mail).text
+
+
 def test_binary_sizes_are_a_line_for_each_file(upstream, preview):
     upstream.commit()
     upstream.commit(files={f"a {n:02}.png": "\0" * (1000 + n) for n in range(12)})
