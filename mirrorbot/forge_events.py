@@ -103,6 +103,7 @@ class TopicEvent(Struct, frozen=True, kw_only=True):
     spot: Spot | None = None
     labels: tuple[str, ...] | None = None  # the topic's, just after this event; None: not known
     label_change: LabelChange | None = None  # of a labelling, if the forge tells it
+    is_closed: bool = False  # the topic was closed or merged when the forge told of a labelling
     # The rest describes a pull request.
     branch: str = ""  # the one to be merged into
     base: str | None = None  # the commit that it is compared with

@@ -91,6 +91,7 @@ def topic_draft(
             "labels": _shown_labels(event.labels or ()),
             "added_labels": _shown_labels(change.added),
             "removed_labels": _shown_labels(change.removed),
+            "closed": event.is_closed,
             "reply_url": None if event.kind == "release" else url,
             "hidden_comments": hidden_comments,
             "head": event.head,

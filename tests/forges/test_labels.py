@@ -69,6 +69,11 @@ def headlines(address, mails):
     return [mail.body.split("\n")[2] for mail in to(address, mails)]
 
 
+def said_to_be_closed(mails):
+    """Return the ends of the subjects of those mails that call their topic closed."""
+    return sorted(mail.subject[-4:] for mail in mails if "It is no longer open." in mail.body)
+
+
 @pytest.fixture
 def github(new_bot, repo):
     lists = Lists(new_bot, "github", repo.url)
@@ -114,6 +119,17 @@ def test_github_issue_that_is_opened_with_the_label_is_one_mail(github, repo, wa
     repo.open_issue(labels=["bug", "security"])
     repo.open_issue(labels=["security", "wontfix"])
     assert headlines(SECURITY, github.take(ways, github_events(repo))) == ["ann opened issue #1"]
+
+
+@pytest.mark.parametrize("way", ["webhook", "poll"])
+def test_github_labelling_says_if_the_topic_is_closed(github, repo, hub, way):
+    topics = [repo.open_issue(), repo.open_issue(), repo.open_pull()]
+    for topic in topics[1:]:
+        repo.close(topic)
+    for topic in topics:
+        hub.advance(3)
+        repo.label(topic, "security")
+    assert said_to_be_closed(github.take(way, github_events(repo))) == ["(#2)", "(#3)"]
 
 
 def test_users_judges_a_labelling_by_who_opened_the_topic(github, repo, hub):
@@ -175,6 +191,19 @@ def test_gitlab_thread_follows_the_labels(gitlab, project, ways):
     upload = f"{project.site.url}/-/project/{project.id}/uploads/1/a.png"
     assert f"> ![A]({upload})" in to(SECURITY, mails)[0].body
     assert len(to(DEV, mails)) == 4
+
+
+@pytest.mark.parametrize("way", ["webhook", "poll"])
+def test_gitlab_labelling_says_if_the_topic_is_closed(gitlab, project, way):
+    for _ in range(3):
+        project.open_issue()
+    project.open_merge_request("1" * 40)
+    project.close(project.issues[3])
+    project.merge(project.merge_requests[1], "2" * 40)
+    gitlab.take("poll")
+    topics = [project.issues[2], project.issues[3], project.merge_requests[1]]
+    hooked = gitlab_events([project.set_labels(topic, "security") for topic in topics])
+    assert said_to_be_closed(gitlab.take(way, hooked)) == ["(#1)", "(#3)"]
 
 
 def test_gitlab_without_a_token_compares_labels(new_bot, gitlab, project):
@@ -249,3 +278,19 @@ def test_real_gitea(new_bot, gitea_project, upstream, ways):
     ]
     (labelling,) = [mail for mail in mails if mail.kind == "pull_request"]
     assert f"\n\n    ![A]({project.gitea.url}/{project.path}/attachments/1)\n" in labelling.body
+
+
+@pytest.mark.parametrize("way", ["webhook", "poll"])
+def test_real_gitea_tells_that_a_labelled_issue_is_closed(new_bot, gitea_project, way):
+    project = gitea_project
+    label = project.api("/labels", {"name": "security", "color": "#ff0000"})["id"]
+    numbers = [project.open_issue(), project.open_issue()]
+    project.api(f"/issues/{numbers[1]}", {"state": "closed"}, method="PATCH")
+    lists = Lists(new_bot, "gitea", project.url)
+    lists.take("poll")
+    time.sleep(1)  # so that the forge's times tell the order
+    with webhook_events(project) as hooked:
+        for number in numbers:
+            project.api(f"/issues/{number}/labels", {"labels": [label]})
+        wait_for(lambda: sum(isinstance(event, TopicEvent) for event in hooked) >= 2)
+    assert said_to_be_closed(lists.take(way, hooked)) == ["(#2)"]

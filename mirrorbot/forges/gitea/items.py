@@ -51,6 +51,7 @@ class Topic(github.Topic):
             link_bases=self.link_bases,
             url=self.html_url,
             labels=self.label_names,
+            is_closed=action == "labelled" and self.state == "closed",
             branch=base.ref or "",
             base=object_id(self.merge_base or base.sha),
             head=object_id(self.head_commit),

@@ -71,6 +71,7 @@ class Topic(Struct):
     created_at: str | None = None
     updated_at: str | None = None
     closed_at: str | None = None
+    state: str | None = None  # "open" or "closed", which a merged pull request is too
     labels: list[Label | None] | None = None
     pull_request: object = None  # set on the issue that stands for one
     base: Side | None = None

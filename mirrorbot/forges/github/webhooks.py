@@ -178,6 +178,7 @@ class TopicPayload(Payload, kw_only=True):
             author=topic.author,
             labels=tuple(sorted(labels)),
             label_change=change,
+            is_closed=topic.state == "closed",
             time=topic.updated_at,
             happened=parse_time(topic.updated_at),
         )

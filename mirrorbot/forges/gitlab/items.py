@@ -10,6 +10,7 @@ from mirrorbot.forges.base import NOBODY, Number, RefName, object_id, parse_time
 
 RUN_KEY = "pipeline"  # a project has one, whose name may change from run to run
 OUTCOMES: dict[str | None, Outcome] = {"success": "passed", "failed": "failed"}
+CLOSED_STATES = ("closed", "merged")  # of a topic
 # What starts the pipelines that GitLab calls dangling: they say nothing of their branch.
 DANGLING_SOURCES = (
     "container_registry_push",
@@ -117,6 +118,7 @@ class Topic(Struct):
             actor=login_of(actor),
             full_name=full_name_of(actor),
             labels=self.label_names,
+            is_closed=action == "labelled" and self.state in CLOSED_STATES,
             title=self.title or "",
             description=self.description or "",
             url=self.web_url or "",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from mirrorbot.forge_events import Step, TopicEvent
 from mirrorbot.forges.base import parse_time
 from mirrorbot.forges.gitlab.api import LARGEST_PAGE, ProjectApi
-from mirrorbot.forges.gitlab.items import Note, Topic
+from mirrorbot.forges.gitlab.items import CLOSED_STATES, Note, Topic
 from mirrorbot.forges.polling import OVERLAP
 
 _MOST_KNOWN = 300
@@ -30,7 +30,7 @@ class _Known(Struct, frozen=True, array_like=True):
 
     @classmethod
     def of(cls, request: Topic) -> "_Known":
-        is_open = request.state not in ("closed", "merged")
+        is_open = request.state not in CLOSED_STATES
         return cls((request.sha or "")[:_ID_DIGITS], request.is_draft, is_open)
 
 

@@ -23,6 +23,7 @@ from mirrorbot.forges.base import (
     release_event,
 )
 from mirrorbot.forges.gitlab.items import (
+    CLOSED_STATES,
     DANGLING_SOURCES,
     OUTCOMES,
     RUN_KEY,
@@ -67,6 +68,7 @@ class _Topic(Struct):
     target_branch: RefName | None = None
     url: str | None = None
     action: str | None = None
+    state: str | None = None
     description: str | None = None
     updated_at: str | None = None
     confidential: bool | None = None
@@ -97,6 +99,7 @@ class _Topic(Struct):
             actor=payload.actor,
             full_name=full_name_of(payload.user),
             labels=_label_names(self.labels),
+            is_closed=action == "labelled" and self.state in CLOSED_STATES,
             title=self.title,
             description=self.description or "",
             url=self.url or f"{payload.project.web_url}/-/{folder}/{self.iid}",
