@@ -1,6 +1,7 @@
 """Finds out whether a patch would show a secret, or a part of one."""
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 
 from mirrorbot.diff.content import Content
@@ -14,8 +15,11 @@ from mirrorbot.util.leaks import (
 from mirrorbot.util.text import decode, encode
 
 _BASE64_AS_ONE_LETTER = one_letter_table(b"+/=")
-_LINE_OF_A_KEY = b"a" * 48  # the shortest, in that form
-_LAST_LINE_OF_A_KEY = b"a" * 16  # a shorter one gives nothing away
+# After `translate`, all base64 is "a". A key's full lines have at least 48 characters, and a last
+# line of under 16 gives nothing away.
+_LINE_OF_A_KEY = b"a" * 48
+_LAST_LINE_OF_A_KEY = b"a" * 16
+_BETWEEN_LINES = (string.whitespace + string.punctuation).encode()
 # git repeats an earlier line after a hunk's `@@`, and cuts it short, perhaps within a token.
 _HEADING_CUT_IN_A_WORD = re.compile(r"\n@@+ [^@\n]*+@@+ ([^\n]*+)(?<=[\w+/=-]{16})")
 _MOST_HEADINGS_LOOKED_UP = 50  # with more, it is quicker to search the whole file
@@ -32,7 +36,7 @@ def leak_in_patch(patch: str, versions: Iterable[Content]) -> str | None:
         return kind
     # A part of a secret cannot be recognised by itself. So find the whole secrets in the files,
     # and see whether the patch has the start of any of their long words.
-    for data in _sources_of_parts(patch, versions):
+    for data in _texts_to_search(patch, versions):
         text = decode(data)
         for leak in find_leaks(text):
             pieces = _START_OF_A_LONG_WORD.findall(text, leak.start, leak.end)
@@ -41,8 +45,8 @@ def leak_in_patch(patch: str, versions: Iterable[Content]) -> str | None:
     return None
 
 
-def _sources_of_parts(patch: str, versions: Iterable[Content]) -> Iterator[bytes]:
-    """Yield the files, or lines of them, of whose secrets a patch may show only a part."""
+def _texts_to_search(patch: str, versions: Iterable[Content]) -> Iterator[bytes]:
+    """Yield the files or lines that may hold a secret which the patch shows only in part."""
     headings = {encode(each) for each in _HEADING_CUT_IN_A_WORD.findall(f"\n{patch}")}
     may_show_a_key = _may_show_a_key(patch, headings)
     if not headings and not may_show_a_key:
@@ -77,4 +81,8 @@ def _lines_from(start: bytes, data: bytes) -> Iterator[bytes]:
 
 
 def _has_key_header(data: bytes) -> bool:
-    return any(header.encode() in data for header in (*KEY_HEADERS, *ENCODED_KEY_HEADERS))
+    """Whether a file has the header of a key, plain or in base64 whose lines may break in it."""
+    if any(header.encode() in data for header in KEY_HEADERS):
+        return True
+    unbroken = data.translate(None, delete=_BETWEEN_LINES)
+    return any(header.encode() in unbroken for header in ENCODED_KEY_HEADERS)

@@ -25,9 +25,12 @@ _KEY_BODY = (
     # All up to the END line is taken too, or else a short last line.
     rf"(?:(?s:.{{0,400}}?)END [A-Z0-9 ]{{0,40}}(?=----)|[^A-Za-z0-9]{{1,100}}+{_BASE64}{{16,}}+)?"
 )
+_LINE_BREAK = r"[^A-Za-z0-9]{0,40}+"  # if there is one, with its quotes and indentation
 _REST_OF_ENCODED_FILE = (
-    r"(?=(?:[^A-Za-z0-9]{0,40}+[A-Za-z0-9]){60})"  # at least 60 letters or digits follow
-    r"(?P<random>[A-Za-z0-9+/=]*+(?:\r?\n[-+ \t]{0,40}+[A-Za-z0-9+/=]{16,}+)*+)"
+    rf"(?=(?:{_LINE_BREAK}[A-Za-z0-9]){{60}})"  # at least 60 letters or digits follow
+    rf"(?P<random>{_BASE64}*+"  # the rest of this line
+    rf"(?:[^\n]{{0,10}}\n?[^\n]{{0,100}}?{_BASE64}{{40,}}+)*+"  # further whole lines
+    rf"(?:{_LINE_BREAK}{_BASE64}{{16,}}+)?)"  # a short last line
 )
 _AWS_VALUE = r"""['"]? *[=:] *['"]?(?P<random>[A-Za-z0-9+/]{40})(?![\w+/=])"""
 
@@ -52,15 +55,19 @@ def _in_base64(words: bytes) -> list[str]:
     return ways
 
 
-ENCODED_KEY_HEADERS = _in_base64(b" PRIVATE KEY")
+ENCODED_KEY_HEADERS = [
+    way
+    for header in (b" PRIVATE KEY", b"Private-Lines: ", b"AGE-SECRET-KEY-1")
+    for way in _in_base64(header)
+]
 
 
 # The patterns are kept apart, and each starts with fixed text: `re` then searches several times
 # as fast as with one joined pattern. The group `random` tells a secret from a placeholder.
 _FORMATS = [
     (PRIVATE_KEY, rf"BEGIN [A-Z0-9 ]{{0,30}}PRIVATE KEY(?: BLOCK)?[- ]----{_KEY_BODY}"),
-    # Kubernetes and CI services keep a whole file with a key in base64.
-    *[(PRIVATE_KEY, way + _REST_OF_ENCODED_FILE) for way in ENCODED_KEY_HEADERS],
+    # Kubernetes and CI services keep a whole file with a key in base64. Its lines break anywhere.
+    *[(PRIVATE_KEY, _LINE_BREAK.join(way) + _REST_OF_ENCODED_FILE) for way in ENCODED_KEY_HEADERS],
     (PRIVATE_KEY, rf"Private-Lines: \d+{_KEY_BODY}"),  # PuTTY's
     (PRIVATE_KEY, r"AGE-SECRET-KEY-1(?P<random>[A-Z0-9]{58,})"),
     ("Anthropic key", r"sk-ant-[a-z]+\d\d-(?P<random>[\w-]{90,})"),
@@ -71,6 +78,8 @@ _FORMATS = [
     ),
     ("AWS key", rf"secret_access_key{_AWS_VALUE}"),
     ("AWS key", rf"SECRET_ACCESS_KEY{_AWS_VALUE}"),
+    ("AWS key", rf"SecretAccessKey{_AWS_VALUE}"),
+    ("AWS key", rf"secretAccessKey{_AWS_VALUE}"),
     ("DigitalOcean token", r"do[opr]_v1_(?P<random>[0-9a-f]{64})"),
     ("Docker token", r"dckr_(?:pat|oat)_(?P<random>[\w-]{27,})"),
     ("GitHub token", r"gh[opsru]_(?P<random>[A-Za-z0-9]{36,}|\d+_eyJ[\w-]+\.[\w-]+\.[\w-]+)"),

@@ -1,4 +1,4 @@
-"""Keeps secrets out of logs, mail, status and the database. No other module does that."""
+"""Keeps the operator's own passwords and tokens out of logs, mail, status and the database."""
 
 import re
 

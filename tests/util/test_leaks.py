@@ -20,6 +20,8 @@ TOKENS = [
     ("AWS key", AWS_ID),
     ("AWS key", "secret_access_key = " + noise(40)),
     ("AWS key", "SECRET_ACCESS_KEY=" + noise(40)),
+    ("AWS key", 'SecretAccessKey": "' + noise(40)),
+    ("AWS key", "secretAccessKey: '" + noise(40)),
     ("DigitalOcean token", "dop_v1_" + noise(64, HEX)),
     ("Docker token", "dckr_pat_" + noise(27, URL_SAFE)),
     ("GitHub token", token()),
@@ -113,6 +115,31 @@ def test_key_in_an_encoded_file_is_masked(encode, before):
     masked = mask_leaks(f"key: {encoded}\nAfter it")
     assert kind_of_leak(encoded) == "private key"
     assert encoded[-400:-380] not in masked
+    assert masked.endswith("\nAfter it")
+
+
+def encoded_lines(text):
+    return base64.encodebytes(text.encode()).decode().splitlines()
+
+
+@pytest.mark.parametrize(
+    "key",
+    [private_key(), KEYS["PuTTY"], f"AGE-SECRET-KEY-1{noise(58, BASE32)}\n"],
+    ids=["PEM", "PuTTY", "age"],
+)
+def test_encoded_key_is_found_wherever_its_lines_break(key):
+    for offset in range(57):  # that many bytes make one line
+        lines = encoded_lines(noise(60 + offset) + key)
+        assert kind_of_leak("\n".join(lines)) == "private key", offset
+
+
+@pytest.mark.parametrize(
+    "form", ["> {}\n", "# {}\r\n", '    "{}" +\n', "web-1  | {}\n", "{}\\n", "{} "]
+)
+def test_encoded_key_is_masked_whole_in_any_surroundings(form):
+    lines = encoded_lines(private_key())
+    masked = mask_leaks("".join(map(form.format, lines)) + "\nAfter it")
+    assert not [line for line in lines[1:-1] if line[20:40] in masked]
     assert masked.endswith("\nAfter it")
 
 
