@@ -12,8 +12,12 @@ from mirrorbot.util.leaks import kind_of_leak, mask_leaks
 from mirrorbot.util.redact import MASK
 from mirrorbot.util.text import one_line
 
-# Hexadecimal digits alone are a checksum.
-_LINE_OF_BASE64 = re.compile(r"(?m)^[^A-Za-z0-9\n]*+(?![0-9a-f]{60})[A-Za-z0-9+/]{60,}")
+_LINE_OF_BASE64 = re.compile(
+    r"""(?m)^[^A-Za-z0-9\n]*+(?:[a-z]{1,6}[ (]?["'])?"""  # perhaps after `b"` or `echo "`
+    r"(?![0-9a-f]{60})[A-Za-z0-9+/]{60,}"  # hexadecimal digits alone are a checksum
+)
+# git repeats an earlier line after a hunk's `@@`, and cuts it short, perhaps within a token.
+_HEADING_CUT_IN_A_WORD = re.compile(r"(?m)^(@@ [^@\n]*+@@) [^\r\n]*+(?<=[\w+/=-]{16})")
 
 
 def with_secrets_masked(event: Activity) -> Activity:
@@ -27,8 +31,13 @@ def with_secrets_masked(event: Activity) -> Activity:
 
 
 def _masked_hunk(hunk: str) -> str:
-    """Mask the secrets in quoted code. A few lines of a key look like any other base64."""
-    return MASK if _LINE_OF_BASE64.search(hunk) else mask_leaks(hunk)
+    """Mask the secrets in quoted code, and leave out what could be a part of one.
+
+    A few lines of a key look like any other base64, and half a token like any other long word.
+    """
+    if _LINE_OF_BASE64.search(hunk):
+        return MASK
+    return _HEADING_CUT_IN_A_WORD.sub(r"\1", mask_leaks(hunk))
 
 
 def places_of_secrets(events: Iterable[Activity]) -> list[str]:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from mirrorbot.activity.masking import with_secrets_masked
+from mirrorbot.forge_events import Spot, TopicEvent
 from tests.support.html import GREEN, MARKUP, Page
 from tests.support.leaks import key_lines, private_key, token
 from tests.support.talk import EVERYTHING, topic
@@ -65,3 +67,19 @@ def test_lines_of_a_key_under_a_comment_are_masked(hear, mailed):
     hear("github", *topic("github", "pull_request", "created", "Not this!", **comment))
     (mail,) = mailed()
     assert "On id.pem\n\n  | ***\n" in mail.body
+
+
+@pytest.mark.parametrize(
+    ("hunk", "secret"),
+    [
+        ("@@ -5,1 +5,2 @@ GITHUB_TOKEN={}\n same\n+new", token()[:30]),
+        ("@@ -5,1 +5,2 @@ {}\n -----END RSA PRIVATE KEY-----\n+new", key_lines()[3]),
+        ('@@ -0,0 +9,1 @@\n+    b"{}"', key_lines()[3]),
+        ('@@ -0,0 +9,1 @@\n+echo "{}" >> id', key_lines()[3]),
+    ],
+    ids=["cut token", "key in the heading", "in Python", "in a script"],
+)
+def test_part_of_a_secret_under_a_comment_is_left_out(hunk, secret):
+    spot = Spot("a", hunk=hunk.format(secret))
+    event = TopicEvent(action="commented", actor="", title="", description="", url="", spot=spot)
+    assert secret not in with_secrets_masked(event).spot.hunk
