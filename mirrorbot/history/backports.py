@@ -14,14 +14,16 @@ from mirrorbot.history.normalized import MOST_FILES, likeness
 from mirrorbot.model import Commit
 
 MOST_CANDIDATES = 20_000
-_MOST_NAMESAKES = 20  # pull request numbers in a subject, and candidates with one subject
+_MOST_NUMBERS_IN_A_SUBJECT = 20
+_MOST_WITH_SAME_SUBJECT = 20
 _MOST_WITH_SAME_PATHS = 200
 _END_SEARCHED = 5000  # characters of a message
 _PICKED = re.compile(r"cherry[ -]picked from commit ([0-9a-f]{7,40})")
 _OWN_NUMBER = re.compile(r"\(#(\d+)\)\s*$")
-_DECORATION = re.compile(r"(?i)\[[^\]]*\]|\(#\d+\)|\b(?:backport(?: of)?|cherry[ -]?pick)\b|\W")
+_DECORATION = re.compile(r"(?i)\[[^][]*\]|\(#\d+\)|\b(?:backport(?: of)?|cherry[ -]?pick)\b|\W")
 
-# A candidate's score. Up to _SAME_LINES, it is the share of changed lines that the two have.
+# A candidate's score. From 0 to 1 it is the share of changed lines that the two commits have in
+# common. Higher scores are exact matches.
 _ALIKE = 0.5
 _SAME_LINES = 1
 _SAME_PATCH = 2
@@ -111,7 +113,7 @@ class Backports:
             for candidate in islice(self._with_paths(paths, candidates), _MOST_WITH_SAME_PATHS):
                 if score(candidate) >= _SAME_LINES:
                     return candidate
-        # A commit that names several pull requests repeats none of them alone.
+        # A weak match counts only if it is the one candidate that the subject names by number.
         if best and (score(best) >= _ALIKE or by_number == {best}):
             return best
         return None
@@ -134,13 +136,13 @@ class Backports:
         """Yield the candidates whose pull request the commit's subject names."""
         if commit.subject.lower().startswith("revert"):
             return
-        for number in re.findall(r"#\d+", commit.subject)[:_MOST_NAMESAKES]:
+        for number in re.findall(r"#\d+", commit.subject)[:_MOST_NUMBERS_IN_A_SUBJECT]:
             yield from self._named(number, candidates)
 
     def _named_by_subject(self, commit: Commit, candidates: _Candidates) -> list[str]:
         """List the newest candidates that have the commit's subject."""
         subject = _plain_subject(commit.subject)
-        return self._named(subject, candidates)[:_MOST_NAMESAKES] if subject else []
+        return self._named(subject, candidates)[:_MOST_WITH_SAME_SUBJECT] if subject else []
 
     def _with_paths(self, paths: frozenset[bytes], candidates: _Candidates) -> Iterator[str]:
         """Yield the candidates that change just these paths, newest first."""

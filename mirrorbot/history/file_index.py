@@ -17,10 +17,12 @@ class FileIndex:
     """
 
     def __init__(self, objects: Objects) -> None:
-        # Only neighbouring commits share a tree, and the usual cache is large for wide folders.
+        # This bypasses the cache of `objects`, which takes much memory for wide folders. Only
+        # neighbouring commits share a tree, so a small one will do.
         self._entries = lru_cache(maxsize=4)(objects.tree_entries.__wrapped__)
         self._by_file: dict[bytes, list[str]] = {}
-        self._unread: dict[bytes, list[_FolderChange]] = {}  # by folder: empty, or with a slash
+        # By the folder's path, which is empty for the root and else ends in a slash.
+        self._unread: dict[bytes, list[_FolderChange]] = {}
 
     def add(self, commit: str, old_tree: str, new_tree: str) -> None:
         """Add a commit, given the trees before and after it."""

@@ -70,3 +70,10 @@ def test_file_index_agrees_with_git_as_commits_are_added(repo):
             by_git.setdefault(path, []).append(commit)
         assert {path: index.commits_changing(path.encode()) for path in by_git} == by_git
         parent = commit
+
+
+def test_subject_of_a_million_brackets_is_searched_like_any_other(repo):
+    subject = "[" * 1_000_000 + "Fix"
+    base, fix = repo.commits([("Start", {"b": "1\n"}), (subject, {"a": "fixed\n"})])
+    backport = repo.commit("[1.x] Fix", {"a": "fixed\n"}, branch="release", parents=[base])
+    assert search_of(repo, fix).origin(backport, backport) == fix
