@@ -220,6 +220,19 @@ def test_gitlab_without_a_token_compares_labels(new_bot, gitlab, project):
     ]
 
 
+def test_gitlab_label_is_found_while_its_list_shows_only_an_earlier_one(gitlab, project):
+    project.open_issue()
+    issue = project.issues[1]
+    gitlab.take("poll")
+    project.set_labels(issue, "bug")
+    gitlab.take("poll")
+    project.set_labels(issue, "bug", "security")
+    project.label_events[issue["web_url"]].pop()
+    assert headlines(SECURITY, gitlab.take("poll")) == [
+        'Someone added the label "security" to issue #1'
+    ]
+
+
 def test_gitlab_is_asked_about_labels_only_if_a_route_has_some(gitlab, project):
     del gitlab.route["labels"]
     project.open_issue()

@@ -44,7 +44,8 @@ class Labellings(Struct):
     def at_present(cls, api: ProjectApi, wanted: frozenset[str], since: float) -> "Labellings":
         """Learn the labels of the topics that changed last.
 
-        `since` is when labellings begin to count. What has changed after it is left to be found.
+        `since` is when labellings begin to count. If that is in the past, the topics that have
+        changed after it are left out, so that the poll reports them.
         """
         starts_in_the_past = since < api.began
         state = cls(since, since)
@@ -69,10 +70,13 @@ class Labellings(Struct):
         if before != topic.label_names:
             if api.client.has_token:
                 events = self._listed_labellings(api, folder, topic)
-            # The list can lag behind the topic, so it has the last word only on an unknown one.
-            list_decides = api.client.has_token and before is None
-            if not events and not list_decides:
-                events = [_labelling_by_comparison(topic, before)]
+            if before is not None:
+                # GitLab's list can lag behind the topic, so comparing has the last word.
+                unlisted = _without_listed(LabelChange.between(before, topic.label_names), events)
+                if unlisted.added or unlisted.removed:
+                    events.append(_labelling_by_comparison(topic, unlisted))
+            elif not api.client.has_token:
+                events = [_labelling_by_comparison(topic, change=None)]
         self._remember(folder, topic)
         author = (topic.author or User()).username or ""
         return [replace(event, author=author) for event in events]
@@ -114,11 +118,22 @@ def _key(folder: str, topic: Topic) -> str:
     return f"{folder} {topic.iid}"
 
 
-def _labelling_by_comparison(topic: Topic, before: tuple[str, ...] | None) -> TopicEvent:
+def _without_listed(change: LabelChange, listed: list[TopicEvent]) -> LabelChange:
+    """Return the part of a change that none of the listed labellings tells of."""
+    told = [event.label_change for event in listed if event.label_change]
+    added = {label for each in told for label in each.added}
+    removed = {label for each in told for label in each.removed}
+    return LabelChange(
+        added=tuple(label for label in change.added if label not in added),
+        removed=tuple(label for label in change.removed if label not in removed),
+    )
+
+
+def _labelling_by_comparison(topic: Topic, change: LabelChange | None) -> TopicEvent:
     """Make a labelling of which neither the actor nor the exact time is known."""
     return replace(
         topic.event("labelled", None, None),
         identity=f"seen {topic.updated_at}",
         happened=topic.changed,
-        label_change=None if before is None else LabelChange.between(before, topic.label_names),
+        label_change=change,
     )
