@@ -192,6 +192,11 @@ class PushDownstream(Job, frozen=True):
         db = _worker_database(config.data_dir)
         push_downstream(config, db, self.repo, self.downstream, result)
 
+    def is_allowed(self, db: Database) -> bool:
+        """Whether the gate lets the repository go to this downstream at present."""
+        record = repos.find(db, self.repo.name)
+        return record is not None and publication.may_push(db, record.id, self.repo)
+
     def note_lost_worker(self, db: Database, record: RepoRecord, error: str) -> None:
         downstreams.note(db, record.id, str(self.downstream), time.time(), error, refs=[])
 

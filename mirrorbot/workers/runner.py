@@ -41,6 +41,8 @@ log = logging.getLogger(__name__)
 OnProgress = Callable[[int, int], None]  # how many are done, and of how many
 OnDone = Callable[[Job, RepoResult, float], None]  # with the seconds that it took
 
+_ASK_GATE_EVERY = 0.2  # seconds, while a push runs
+
 
 async def run_job(pool: WorkerPool, config: Config, job: Job) -> RepoResult:
     """Run a job in a worker. If a secret from a command is refused, get a new one and try again."""
@@ -211,7 +213,7 @@ class Runner:
         began = time.time()
         failed = True
         try:
-            result = await run_job(self.pool, self._config, job)
+            result = await self._run_while_allowed(job)
             failed = bool(result.error) and not result.mostly_done
             result.log()
             self._on_done(job, result, time.monotonic() - start)
@@ -227,6 +229,25 @@ class Runner:
             now = time.monotonic()
             self.dispatcher.finish(lane, failed=failed, interval=job.repo.interval, now=now)
             self._start_what_may()
+
+    async def _run_while_allowed(self, job: Job) -> RepoResult:
+        """Run a job, and kill it if it is a push that the gate no longer allows.
+
+        A push asks the gate itself, but then git can take hours with a slow server.
+        """
+        if not isinstance(job, PushDownstream):
+            return await run_job(self.pool, self._config, job)
+        push = asyncio.create_task(run_job(self.pool, self._config, job))
+        try:
+            while True:
+                await asyncio.wait([push], timeout=_ASK_GATE_EVERY)
+                if push.done():
+                    return push.result()
+                if not await self.db.run(job.is_allowed):
+                    return RepoResult(job.repo.name)
+        finally:
+            push.cancel()
+            await asyncio.wait([push])
 
     def _after_poll(self, job: PollForge, result: RepoResult, began: float) -> None:
         """Mail what a poll has brought, and the events that waited for it, even if it failed."""

@@ -18,6 +18,7 @@ FLAG, STRANGER, VANISHED = "flag", "stranger", "vanished"  # how the forge hides
 # The requests whose answer can be slow.
 LIST_DOWNSTREAM, LIST_REFS, FETCH = "list downstream", "list refs", "fetch"
 SLOW_REQUESTS = (LIST_DOWNSTREAM, LIST_REFS, FETCH)
+PUSH = "push"  # the first request of `git push`, which comes after the gate has been asked
 
 _PUBLIC_LEVEL, _PRIVATE_LEVEL = 20, 0
 
@@ -177,6 +178,8 @@ class ForgeHandler(GitLabHandler):
             self._answer_about_a_project(forge, body)
         elif area == "down":
             self._hold_if_slow(LIST_DOWNSTREAM)
+            if "git-receive-pack" in self.path and "libgit2" not in self.headers["User-Agent"]:
+                self._hold_if_slow(PUSH)
             self._answer_as_git(forge.downstreams, body)
         else:
             self._answer_as_upstream(forge, body)

@@ -1,8 +1,10 @@
 """Each fault that a random walk has found, cut down to the steps that matter."""
 
+import select
+
 import pytest
 
-from tests.publication.forge import FOUND, LISTED, VANISHED
+from tests.publication.forge import FOUND, LISTED, PUSH, VANISHED
 from tests.publication.model import OVERRIDE, REPO
 from tests.publication.walk import Walk
 from tests.support import wait_for
@@ -65,3 +67,22 @@ def test_repository_that_is_back_under_a_new_name_is_polled_once_it_has_moved(wa
     walk.referee.look()
     walk.unhooked_issue(FOUND)
     walk.finish()
+
+
+@pytest.mark.parametrize("told_by", ["reload", "sync"])
+def test_push_that_waits_for_its_downstream_is_cut_off_by_a_closing(walk, told_by):
+    downstream = walk.forge.downstreams[LISTED]
+    walk.reload()
+    before = downstream.refs()
+    walk.slow_push(LISTED, PUSH)
+    (request,) = walk.forge.held
+    walk.write_private(LISTED, REPO, True)
+    if told_by == "reload":
+        walk.reload()
+    else:  # it is killed, or it would wait for the daemon's push
+        walk.world.bot.start("sync", kill_after="mirrorbot.fleet.exports.follow").wait()
+    hung_up, _, _ = select.select([request.connection], [], [], 20)
+    walk.forge.release()
+    walk.world.settle()
+    assert hung_up
+    assert downstream.refs() == before
