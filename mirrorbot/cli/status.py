@@ -87,7 +87,10 @@ def _print_unmirrored(found: Status) -> None:
     for wait in found.waits:
         say(f"{wait.host} {wait.reason}, so it is not asked until {wait.until}")
     for orphan in found.orphans:
-        say(f"{orphan.name}: an orphan, no longer in the config; its mirror stays in {orphan.path}")
+        say(
+            f"{orphan.name}: an orphan, no longer in the config or in a listing; "
+            f"its mirror stays in {orphan.path}"
+        )
 
 
 def _print_services(found: Status) -> None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 
 from mirrorbot import publication
 from mirrorbot.config import Config, Repo
+from mirrorbot.config.discover import DiscoveredRepo
 from mirrorbot.config.outlets import Outlet
 from mirrorbot.errors import ConfigError
 from mirrorbot.store import old_names, repos
@@ -23,16 +25,19 @@ _KEYS: tuple[_MakeKey, ...] = (
     lambda name, upstream, origin: parse_url(upstream).identity,
     lambda name, upstream, origin: name,
 )
+_FindPairs = Callable[[list[Repo], list[RepoRecord]], dict[str, RepoRecord]]
 
 
 def match(
     db: Database, configured: Iterable[Repo], records: Iterable[RepoRecord]
 ) -> dict[str, RepoRecord]:
-    """Return each configured name's record, by the surest of the keys that finds one."""
+    """Return each configured name's record, by the surest of the ways that finds one."""
     matched: dict[str, RepoRecord] = {}
     repos_left, records_left = list(configured), list(records)
-    for make_key in _KEYS:
-        matched |= _match_by(make_key, db, repos_left, records_left)
+    ways: list[_FindPairs] = [partial(_match_by, make_key, db) for make_key in _KEYS]
+    ways.insert(1, _match_by_symlinks)  # only the origin is surer
+    for find_pairs in ways:
+        matched |= find_pairs(repos_left, records_left)
         repos_left = [repo for repo in repos_left if repo.name not in matched]
         if not repos_left:
             break
@@ -54,6 +59,22 @@ def _match_by(
         key = make_key(repo.name, repo.upstream.clean, repos.origin_of(repo))
         if key in free and not _is_another(db, free[key], repo):
             matched[repo.name] = free.pop(key)
+    return matched
+
+
+def _match_by_symlinks(configured: list[Repo], records: list[RepoRecord]) -> dict[str, RepoRecord]:
+    """Pair a manifest's entries with the records whose names are among their symlinks.
+
+    A manifest has no ids, so that is how a rename shows in it.
+    """
+    free = {(record.source, record.name): record for record in records}
+    matched = {}
+    for repo in configured:
+        if not isinstance(repo, DiscoveredRepo):
+            continue
+        old_name = next((name for name in repo.symlinks if (repo.source, name) in free), None)
+        if old_name:
+            matched[repo.name] = free.pop((repo.source, old_name))
     return matched
 
 
