@@ -52,9 +52,10 @@ def find_renames(
     if detect == "copies-harder" and count_paths(objects, old_tree) <= MOST_PATHS:
         arguments.insert(0, "--find-copies-harder")
 
-    # git would read a huge file whole to score it, so that is paired only with an exact copy.
-    huge = {entry for pair in pairs for entry in (pair.old, pair.new) if _is_huge(objects, entry)}
-    without_huge = [f":(exclude,literal){decode(entry.path)}" for entry in huge]
+    # git would read a huge new file whole to score it, so that is paired only with an exact copy.
+    # It reads no source of over twice the new file's size, so sources need no such limit.
+    huge = {pair.new for pair in pairs if _is_added(pair) and _is_huge(objects, pair.new)}
+    without_huge = [_excluding_file(entry.path) for entry in huge]
     moves, limit_hit = _ask_git(objects, search, *arguments, "--", *without_huge)
     if huge:
         exact, _ = _ask_git(objects, f"{search}100%", *arguments)
@@ -64,6 +65,15 @@ def find_renames(
 
 def _is_huge(objects: Objects, entry: Entry) -> bool:
     return entry.type == FILE and objects.size(entry.id) > MAX_FILE_SIZE
+
+
+def _excluding_file(path: bytes) -> str:
+    """Write the pathspec that leaves out a file, and not a folder that had its name before.
+
+    A literal path would match both. So this is a glob in which each character is escaped.
+    """
+    escaped = "".join(f"\\{character}" for character in decode(path))
+    return f":(exclude,glob){escaped}"
 
 
 def _ask_git(objects: Objects, *arguments: str) -> tuple[list[Pair], bool]:

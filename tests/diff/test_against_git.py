@@ -226,16 +226,37 @@ def test_unfinished_last_line_counts_as_in_git(upstream):
     assert mirrorbot.diffstat(upstream.path, old, new) == upstream.stat(old, new)
 
 
+HUGE = numbered(200, "huge")  # once the limit is lowered
+
+
 @pytest.mark.parametrize("detect", DETECT)
 def test_huge_file_is_paired_only_with_an_exact_copy(upstream, monkeypatch, detect):
     monkeypatch.setattr(renames, "MAX_FILE_SIZE", 300)
     texts = {"a": numbered(100, "a"), "b": numbered(100, "b"), "small": numbered(20)}
-    texts["shrinks"] = numbered(70, "c")
+    texts["grows"] = numbered(60, "c")
     moved = {":a*": texts["a"], "b[\n": texts["b"] + "more\n", "tiny": texts["small"] + "more\n"}
-    moved["shrunk"] = numbered(60, "c")
+    moved["grown"] = numbered(70, "c")
     old, new = upstream.commits([("Add", texts), ("Move", dict.fromkeys(texts) | moved)])
     stat = mirrorbot.diffstat(upstream.path, old, new, detect=detect)
     assert re.findall(r" rename (\S+ => \S+)", stat) == ["a => :a*", "small => tiny"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"data": HUGE, "small": numbered(20)}, {"data/small": numbered(21)}),
+        ({"d/é*/small": numbered(20)}, {"d/é*": HUGE, "small": numbered(21)}),
+        ({"data": HUGE, "small": numbered(20)}, {"data/huge": HUGE, "data/small": numbered(20)}),
+        ({"small": numbered(20)}, {"small": HUGE, "copy": numbered(20)}),
+    ],
+    ids=["folder replaces it", "it replaces a folder", "it moves into one", "source grows"],
+)
+def test_small_file_is_paired_beside_a_huge_one(upstream, monkeypatch, before, after):
+    monkeypatch.setattr(renames, "MAX_FILE_SIZE", 300)
+    old = upstream.commit(files=before)
+    upstream.commit(files=dict.fromkeys(before))
+    new = upstream.commit(files=after)
+    assert mirrorbot.diffstat(upstream.path, old, new) == upstream.stat(old, new)
 
 
 def test_file_that_a_merge_renames_by_hand_is_paired(upstream):
