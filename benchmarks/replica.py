@@ -27,7 +27,7 @@ from harness import Site, commit, git, measure, medians, one_commit, site
 from mirrorbot.remote.manifest import parse
 from mirrorbot.util.urls import parse_url
 
-CHANGING = 10
+CHANGING = 10  # the first so many repositories; the next one is the model for all the others
 GROK_PULL = Path(sys.executable).with_name("grok-pull")
 
 

@@ -20,29 +20,18 @@ from mirrorbot.util.globs import label_matcher
 
 
 def follow(
-    event: TopicEvent, routes: Sequence[Route], taking: Sequence[Route], before: Following
+    event: TopicEvent, all_routes: Sequence[Route], taking: Sequence[Route], before: Following
 ) -> tuple[list[Route], Following]:
     """Return the routes that send an event to one address, and how it follows the topic then.
 
-    `routes` are all that name the address, and `taking` those whose other filters the event passes.
+    `all_routes` name the address. `taking` are those of them whose other filters the event passes.
     """
-    time = _time_of(event, before)
     unfiltered = [route for route in taking if not route.labels]
     matching = [route for route in taking if route.labels and _matches(route, event, before)]
-    after = _after_any_loss(event, routes, before, time)
-
+    time = _time_of(event, before)
+    after = _after_any_loss(event, all_routes, before, time)
     if event.is_labelling:
-        gaining = [route for route in matching if _is_gain(route, event, before)]
-        is_outdated = time < before.as_of
-        if is_outdated or _depth(gaining) <= (before.depth or NOT_AT_ALL):
-            return [], after
-        after = _introduced(after, gaining, time)
-        # Times have whole seconds, so a loss can seem to lie between two reports of one gain.
-        is_repeat = before.introduced is not None and time <= before.introduced
-        gets_topic_anyway = _depth(gaining) <= _depth(unfiltered)
-        if is_repeat or gets_topic_anyway:
-            return [], after
-        return gaining, _owed_an_ending(after, gaining)
+        return _follow_labelling(event, matching, unfiltered, before, after)
 
     if event.action == "opened":
         if before.introduced is not None:  # the mail of a labelling has stood in for it
@@ -54,9 +43,36 @@ def follow(
     if not event.is_ending:
         return sending, _owed_an_ending(after, matching)
     # Routes that have ceased to match send it too, so that no reader takes the topic for open.
-    owed = [route for route in taking if _depth([route]) <= before.ending_depth]
-    sending = [route for route in taking if route in sending or route in owed]
+    sending = [route for route in taking if route in sending or _owes_ending(route, before)]
     return sending, replace(after, ending_depth=NOT_AT_ALL)
+
+
+def _follow_labelling(
+    labelling: TopicEvent,
+    matching: list[Route],
+    unfiltered: list[Route],
+    before: Following,
+    after_any_loss: Following,
+) -> tuple[list[Route], Following]:
+    """Do as `follow` does for a labelling, which is sent only if it is a gain."""
+    time = _time_of(labelling, before)
+    gaining = [route for route in matching if _is_gain(route, labelling, before)]
+    is_outdated = time < before.as_of
+    if is_outdated or _depth(gaining) <= (before.depth or NOT_AT_ALL):
+        return [], after_any_loss
+    after = _introduced(after_any_loss, gaining, time)
+    # A webhook and a poll can both report one gain. Times have whole seconds, so a loss in the same
+    # second can sort between the two reports, and the second would then pass for a new gain.
+    is_repeat = before.introduced is not None and time <= before.introduced
+    gets_topic_anyway = _depth(gaining) <= _depth(unfiltered)
+    if is_repeat or gets_topic_anyway:
+        return [], after
+    return gaining, _owed_an_ending(after, gaining)
+
+
+def _owes_ending(route: Route, following: Following) -> bool:
+    """Whether the address was told of the topic in this route's way, and not yet of its ending."""
+    return _depth([route]) <= following.ending_depth
 
 
 def _time_of(event: TopicEvent, before: Following) -> float:
@@ -94,7 +110,7 @@ def _is_gain(route: Route, labelling: TopicEvent, before: Following) -> bool:
         if any(map(label_matcher(route.wanted_labels), change.added)):
             return True
         return any(map(label_matcher(route.unwanted_labels), change.removed))
-    if before.depth is not None:
+    if before.depth is not None:  # the forge does not say what changed, so the depths decide
         return True
     # The earlier labels are not known. One mail too many is better than a gain that is not told.
     return bool(route.wanted_labels) and before.ending_depth == NOT_AT_ALL

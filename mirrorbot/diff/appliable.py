@@ -62,7 +62,8 @@ def appliable_file(differ: Differ, pair: Pair) -> str:
 def failing_patch(commit_id: str) -> str:
     """Write a patch that never applies, for a mail that cannot have its real one.
 
-    b4 would skip a mail that has none. No parent can have a file named after its child.
+    b4 would skip a mail that has no patch. This one changes a file that is named after the commit's
+    id, which the commit's parent cannot have.
     """
     name = f"no-patch-for-{commit_id}"
     return f"diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n@@ -1 +1 @@\n-Fetch\n+it\n"

@@ -81,8 +81,8 @@ def _survey_awake(written: Config, db: Database, digest: str, store_version: int
 
     if fleet.changes or fleet.moving:
         return None
-    # A full survey skips a repository whose name or upstream another has. This one cannot see
-    # such a clash with a resting mirror, and then finds too many repositories.
+    # A full survey skips a repository whose name or upstream another has. This one does not see
+    # the resting mirrors, so a clash with one of them shows only as a count that is too high.
     if len(resting_names) + len(fleet.config.repos) != basis.size:
         return None
     if following.missing_mirrors(written, resting_names.values()):

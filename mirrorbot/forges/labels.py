@@ -38,7 +38,10 @@ def with_past_labels(events: Sequence[TopicEvent], listed: Iterable[str]) -> lis
 
 
 def _with_edits_joined(events: Sequence[TopicEvent]) -> list[TopicEvent]:
-    """Make one labelling of each edit, or a swap of two wanted labels would pass for a gain."""
+    """Join the labellings that one click has made.
+
+    Otherwise, swapping one wanted label for another would look like a loss and then a gain.
+    """
     joined: list[TopicEvent] = []
     for event in events:
         last = joined[-1] if joined else None

@@ -61,7 +61,7 @@ class Recorder:
             return
         if is_private:
             self._filter_all_pushes(Setting("private", "true"))
-        if not readers:
+        if not readers:  # no recipient is configured
             self._filter_all_pushes(Setting("to"))
         self._note_excluded_rules(readers)
 
@@ -137,7 +137,8 @@ class Recorder:
                 outcome = self._passed_over(audience, selector, push.update.ref, commit)
             labelled[label].setdefault(outcome, []).append(commit)
 
-        # What is left is new only to one who follows few branches, and has no row in the log.
+        # The rest were on another branch already, so the push log has no row for them. They are
+        # new to an audience that does not follow that branch.
         unlabelled: _CommitsByOutcome = {}
         for commit, outcome in offered.items():
             unlabelled.setdefault(outcome, []).append(commit)
@@ -250,6 +251,7 @@ def _recipients(audience: Audience) -> tuple[str, ...]:
 def _key_against(route: Route, ref: str) -> str:
     """Name the key that keeps a ref, or the commits that a tag brings, from a route."""
     if not route.takes(push_event(ref)):
+        # Without `events`, a route takes all pushes, except that one with `paths` takes no tags.
         return "events" if route.events else "paths"
     if ref.startswith(BRANCHES) or route.takes("commits"):
         return "branches"

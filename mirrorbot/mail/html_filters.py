@@ -20,9 +20,9 @@ from mirrorbot.views.values import Diffstat, Verbatim
 
 _LONGEST_BAR = 8
 _PLAIN_FILE = 0o100644
-# Punctuation at its end belongs to the sentence.
 _IN_ADDRESS = r"[!#-&*-;=?-Z_a-z~]"
 _IN_BRACKETS = rf"\({_IN_ADDRESS}*+\)"
+# Punctuation at the end of an address belongs to the sentence.
 _WEB_ADDRESS = re.compile(
     rf"(https?://(?:{_IN_ADDRESS}|{_IN_BRACKETS})*(?:[\w/=-]|{_IN_BRACKETS}))", re.ASCII
 )

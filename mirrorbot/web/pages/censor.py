@@ -17,7 +17,7 @@ _PATH_PART = r"""[^\s'"`,;:()]"""
 _DISK_PATH = re.compile(
     rf"(?:file://|(?<![\w:/.~*>}}\]%+-]))/{_PATH_PART}+(?: (?!refs/)[\w.-]+/{_PATH_PART}*)*"
 )
-# After any other slash, an @ belongs to the name of a ref or a repository.
+# `user@` after `://` or at the start of a word, but not in a path such as `refs/heads/a@b`.
 _LOGIN = re.compile(r"(?:(?<=://)|(?<![\w./%+~-]))[\w.%+~-]+@(?=[\w\[])")
 _WORD = re.compile(r"[\w.+~-]+")
 _MOST_WORDS_IN_A_NAME = 10
@@ -78,7 +78,7 @@ class PrivateNames:
             visibility = visibilities.get(repo_id)
             if not visibility or not publication.admits(visibility, Outlet.PAGES):
                 private |= {name, "/".join(parse_url(upstream).parts)}
-            if not visibility or visibility.period:
+            if not visibility or visibility.period:  # it has been private at some time
                 private.update(former_names.get(repo_id, ()))
         return {_words(name)[:_MOST_WORDS_IN_A_NAME] for name in private}
 

@@ -17,7 +17,7 @@ from mirrorbot.web.reading.published import PublicMirror
 def compare_page(mirror: PublicMirror, argument: str) -> Reply:
     """Show the commits and the diff of `<base>...<tip>`, or with no argument the form.
 
-    As for `git diff`, the diff starts where the two part, and with two dots at the base itself.
+    As in `git diff`, `a...b` compares `b` with the merge base, and `a..b` compares it with `a`.
     """
     if not argument:
         return _form_page(mirror)
