@@ -29,7 +29,7 @@ _LINE_BREAK = r"[^A-Za-z0-9]{0,40}+"  # if there is one, with its quotes and ind
 _REST_OF_ENCODED_FILE = (
     rf"(?=(?:{_LINE_BREAK}[A-Za-z0-9]){{60}})"  # at least 60 letters or digits follow
     rf"(?P<random>{_BASE64}*+"  # the rest of this line
-    rf"(?:[^\n]{{0,10}}\n?[^\n]{{0,100}}?{_BASE64}{{40,}}+)*+"  # further whole lines
+    rf"(?:(?:[^\n]{{0,10}}+\n)?+[^\n]{{0,100}}?{_BASE64}{{40,}}+)*+"  # further whole lines
     rf"(?:{_LINE_BREAK}{_BASE64}{{16,}}+)?)"  # a short last line
 )
 _AWS_VALUE = r"""['"]? *[=:] *['"]?(?P<random>[A-Za-z0-9+/]{40})(?![\w+/=])"""
