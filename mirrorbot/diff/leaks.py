@@ -1,7 +1,6 @@
 """Finds out whether a patch would show a secret, or a part of one."""
 
 import re
-import string
 from collections.abc import Iterable, Iterator
 
 from mirrorbot.diff.content import Content
@@ -19,7 +18,6 @@ _BASE64_AS_ONE_LETTER = one_letter_table(b"+/=")
 # line of under 16 gives nothing away.
 _LINE_OF_A_KEY = b"a" * 48
 _LAST_LINE_OF_A_KEY = b"a" * 16
-_BETWEEN_LINES = (string.whitespace + string.punctuation).encode()
 # git repeats an earlier line after a hunk's `@@`, and cuts it short, perhaps within a token.
 _HEADING_CUT_IN_A_WORD = re.compile(r"\n@@+ [^@\n]*+@@+ ([^\n]*+)(?<=[\w+/=-]{16})")
 _MOST_HEADINGS_LOOKED_UP = 50  # with more, it is quicker to search the whole file
@@ -61,7 +59,10 @@ def _texts_to_search(patch: str, versions: Iterable[Content]) -> Iterator[bytes]
 
 def _may_show_a_key(patch: str, headings: set[bytes]) -> bool:
     """Whether a patch has a key's first or last line, or base64 as a key's other lines are."""
-    if "PRIVATE KEY" in patch or _LINE_OF_A_KEY in encode(patch).translate(_BASE64_AS_ONE_LETTER):
+    if "PRIVATE KEY" in patch:
+        return True
+    # Letters alone are a long name. Of a key's lines, fewer than one in 20,000 has nothing else.
+    if not all(line.isalpha() for line in _lines_of_base64(encode(patch))):
         return True
     return any(
         heading.translate(_BASE64_AS_ONE_LETTER).endswith(_LAST_LINE_OF_A_KEY)
@@ -84,5 +85,15 @@ def _has_key_header(data: bytes) -> bool:
     """Whether a file has the header of a key, plain or in base64 whose lines may break in it."""
     if any(header.encode() in data for header in KEY_HEADERS):
         return True
-    unbroken = data.translate(None, delete=_BETWEEN_LINES)
+    unbroken = b"".join(_lines_of_base64(data))
     return any(header.encode() in unbroken for header in ENCODED_KEY_HEADERS)
+
+
+def _lines_of_base64(data: bytes) -> Iterator[bytes]:
+    """Yield each stretch of base64 that is at least as long as a line of a key."""
+    letters = data.translate(_BASE64_AS_ONE_LETTER) + b" "
+    start = letters.find(_LINE_OF_A_KEY)
+    while start >= 0:
+        end = letters.index(b" ", start)
+        yield data[start:end]
+        start = letters.find(_LINE_OF_A_KEY, end)

@@ -7,6 +7,8 @@ import textwrap
 
 import pytest
 
+from mirrorbot.diff.content import Content
+from mirrorbot.diff.leaks import leak_in_patch
 from mirrorbot.util.leaks import kind_of_leak, mask_leaks
 from tests.support.leaks import URL_SAFE, key_lines, noise, private_key, token
 
@@ -145,3 +147,11 @@ def test_encoded_key_is_masked_whole_in_any_surroundings(form):
 
 def test_each_kind_in_a_text_is_named():
     assert kind_of_leak(f"{token()} {private_key()} {token(1)}") == "private key, GitHub token"
+
+
+def test_patch_of_the_middle_of_an_encoded_key_is_a_leak_wherever_its_lines_break():
+    for offset in range(57):
+        lines = encoded_lines(noise(60 + offset) + private_key())
+        data = "".join(f"  {line}\n" for line in lines).encode()
+        patch = f"@@ -12,0 +12 @@\n+  {lines[12]}\n"
+        assert leak_in_patch(patch, [Content(len(data), data)]) == "private key", offset
