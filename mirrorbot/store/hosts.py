@@ -18,6 +18,9 @@ LONGEST_WAIT = 86400  # seconds; a host that asks for more gets only this
 SLEPT_THROUGH = 10  # a longer wait ends the work, which is done again later
 _SMALLEST_RESERVE = 3
 _SHORT_WAIT = 60  # after a limit that names no time
+# What seems to be noted in the future is from before the clock was set back, and would last too
+# long. The minute is for what another process has noted just now.
+_NOTED_IN_THE_PAST = "noted < :now + 60"
 
 
 class Wait(Struct, frozen=True):
@@ -56,23 +59,23 @@ def note_wait(db: Database, key: str, seconds: float, reason: str) -> Wait:
 
     `reason` follows the key in a sentence, as "has set a rate limit" does.
     """
-    wait = Wait(key, time.time() + min(seconds, LONGEST_WAIT), printable(reason))
+    now = time.time()
+    wait = Wait(key, now + min(seconds, LONGEST_WAIT), printable(reason))
     if not db.is_read_only:
         longer = next((each for each in waits(db, key) if each.until > wait.until), None)
         if longer:
             return longer
-        db.execute(
-            "INSERT OR REPLACE INTO host_wait VALUES (?, ?, ?)", [key, wait.until, wait.reason]
-        )
+        row = [key, wait.until, wait.reason, now]
+        db.execute("INSERT OR REPLACE INTO host_wait VALUES (?, ?, ?, ?)", row)
     return wait
 
 
 def waits(db: Database, key: str | None = None) -> list[Wait]:
     """Return the waits that are in force: all, or the one of a key."""
-    now = time.time()
     rows = db.execute(
-        "SELECT * FROM host_wait WHERE coalesce(key = ?, 1) AND until BETWEEN ? AND ?",
-        [key, now, now + LONGEST_WAIT],  # a later one is from before the clock was set back
+        "SELECT key, until, reason FROM host_wait"
+        f" WHERE coalesce(key = :key, 1) AND until >= :now AND {_NOTED_IN_THE_PAST}",
+        {"key": key, "now": time.time()},
     )
     return [Wait(*row) for row in rows]
 
@@ -132,15 +135,18 @@ class HostWaits(Struct, frozen=True):
 
 def note_allowance(db: Database, key: str, allowance: Allowance) -> None:
     if not db.is_read_only:
-        row = [key, allowance.total, allowance.remaining, allowance.resets]
-        db.execute("INSERT OR REPLACE INTO allowance VALUES (?, ?, ?, ?)", row)
+        row = [key, allowance.total, allowance.remaining, allowance.resets, time.time()]
+        db.execute("INSERT OR REPLACE INTO allowance VALUES (?, ?, ?, ?, ?)", row)
 
 
 def allowances(db: Database) -> dict[str, Allowance]:
     """Return, by their keys, the allowances whose count has not started anew since."""
-    now = time.time()
-    query = "SELECT * FROM allowance WHERE resets BETWEEN ? AND ?"
-    return {key: Allowance(*rest) for key, *rest in db.execute(query, [now, now + LONGEST_WAIT])}
+    rows = db.execute(
+        "SELECT key, total, remaining, resets FROM allowance"
+        f" WHERE resets BETWEEN :now AND :now + {LONGEST_WAIT} AND {_NOTED_IN_THE_PAST}",
+        {"now": time.time()},
+    )
+    return {key: Allowance(*rest) for key, *rest in rows}
 
 
 def spent_allowances(db: Database) -> list[Wait]:

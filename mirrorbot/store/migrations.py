@@ -589,4 +589,9 @@ MIGRATIONS: tuple[str | Callable[["Database"], None], ...] = (
     CREATE TRIGGER visibility_changed AFTER UPDATE ON visibility
     BEGIN UPDATE rest_basis SET fleet_changes = fleet_changes + 1; END;
     """,
+    """
+    ALTER TABLE host_wait ADD COLUMN noted REAL NOT NULL DEFAULT 0;
+    UPDATE host_wait SET noted = until - 86400;     -- no wait was longer
+    ALTER TABLE allowance ADD COLUMN noted REAL NOT NULL DEFAULT 0;
+    """,
 )
