@@ -61,8 +61,9 @@ def _may_show_a_key(patch: str, headings: set[bytes]) -> bool:
     """Whether a patch has a key's first or last line, or base64 as a key's other lines are."""
     if "PRIVATE KEY" in patch:
         return True
-    # Letters alone are a long name. Of a key's lines, fewer than one in 20,000 has nothing else.
-    if not all(line.isalpha() for line in _lines_of_base64(encode(patch))):
+    # Letters alone are a long name, and text without capitals is a checksum or a path.
+    # Of a key's lines, fewer than one in 20,000 looks like either.
+    if not all(line.isalpha() or line.islower() for line in _lines_of_base64(encode(patch))):
         return True
     return any(
         heading.translate(_BASE64_AS_ONE_LETTER).endswith(_LAST_LINE_OF_A_KEY)
