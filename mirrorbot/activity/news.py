@@ -24,6 +24,7 @@ from mirrorbot.mirror.local import Mirror
 from mirrorbot.model import BRANCHES
 from mirrorbot.store import activity
 from mirrorbot.store.ledger import Ledger
+from mirrorbot.util.leaks import mask_leaks
 from mirrorbot.views.values import Row, subject_of
 
 
@@ -79,7 +80,7 @@ def topic_news(
         if not careful and _needs_changes(config, repo, event, events):
             mirror = Mirror(config.mirror_path(repo.name))
             changes = _changes(mirror, repo, ledger, event, before.head)
-    shown, hidden_comments = _with_tidy_texts([event, *comments])
+    shown, hidden_comments = _with_tidy_texts(repo, [event, *comments])
 
     def remember() -> None:
         if event.kind == "pull request":
@@ -105,13 +106,16 @@ def _state_after(before: activity.PullRequestState, event: TopicEvent) -> activi
     return activity.PullRequestState(f"{event.action} {event.head}", event.branch, head)
 
 
-def _with_tidy_texts(events: list[TopicEvent]) -> tuple[list[TopicEvent], int]:
+def _with_tidy_texts(repo: Repo, events: list[TopicEvent]) -> tuple[list[TopicEvent], int]:
     """Make the events' texts fit for mail, and count the HTML comments that the mail loses."""
     shown = []
     hidden_comments = 0
     for event in events:
         tidied = tidy(event.description, event.url, event.link_bases)
-        shown.append(replace(event, description=tidied.text))
+        text = tidied.text
+        if repo.withhold_secrets and tidied.hidden_comments:  # one may have split a token in two
+            text = mask_leaks(text)
+        shown.append(replace(event, description=text))
         if event.is_remark or leads_with_its_text(event):
             hidden_comments += tidied.hidden_comments
     return shown, hidden_comments
