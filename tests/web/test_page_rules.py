@@ -20,6 +20,7 @@ LICENCE = "/*\n" + " * This class of software comes as it is.\n" * 100 + " */\n"
     [
         ("move /var/my big data/mirrors/a.git away", "move <data_dir>/mirrors/a.git away"),
         ("cannot read /etc/my keys/token: denied", "cannot read <path>: denied"),
+        ("no /srv/a,b/key, nor /srv/10:30/key; sorry", "no <path>, nor <path>; sorry"),
         ("'/srv/a.git' is gone (file:///srv/a.git)", "'<path>' is gone (<path>)"),
         ("ssh://deploy@host/a.git: no", "ssh://host/a.git: no"),
         ("deploy@host:a.git: no", "host:a.git: no"),

@@ -12,7 +12,7 @@ from mirrorbot.store.database import Database
 from mirrorbot.util.redact import redact
 from mirrorbot.util.urls import GitUrl, parse_url
 
-_PATH_PART = r"""[^\s'"`,;:()]"""
+_PATH_PART = r"""(?:[^\s'"`,;:()]|[,;:](?=[\w/]))"""  # punctuation only if the path goes on
 # A word after a space belongs to the path if it has a slash too, as in `/srv/my data/x`.
 _DISK_PATH = re.compile(
     rf"(?:file://|(?<![\w:/.~*>}}\]%+-]))/{_PATH_PART}+(?: (?!refs/)[\w.-]+/{_PATH_PART}*)*"
