@@ -102,6 +102,9 @@ class TestTroubles:
         assert re.search("protected refs/heads/main rewritten.*run mirrorbot accept held", text)
         assert re.search("refs/heads/main diverged.*delete that ref downstream", text)
 
+    def test_cause_of_a_hold_does_not_repeat_its_headline(self, scene):
+        assert "Cause: protected refs/heads/main rewritten" in text_of(scene.get("/repos/held"))
+
     def test_damaged_mirror_has_cause_and_remedy(self, scene):
         text = text_of(scene.get("/repos/damaged"))
         cause = "(checksum mismatch|is corrupt)"  # in the words of an older or a newer git
