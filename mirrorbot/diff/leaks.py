@@ -61,14 +61,19 @@ def _may_show_a_key(patch: str, headings: set[bytes]) -> bool:
     """Whether a patch has a key's first or last line, or base64 as a key's other lines are."""
     if "PRIVATE KEY" in patch:
         return True
-    # Letters alone are a long name, and text without capitals is a checksum or a path.
-    # Of a key's lines, fewer than one in 20,000 looks like either.
-    if not all(line.isalpha() or line.islower() for line in _lines_of_base64(encode(patch))):
+    if any(map(_looks_random, _lines_of_base64(encode(patch)))):
         return True
     return any(
         heading.translate(_BASE64_AS_ONE_LETTER).endswith(_LAST_LINE_OF_A_KEY)
         for heading in headings
     )
+
+
+def _looks_random(line: bytes) -> bool:
+    """Whether a line of base64 could be a key's. Of those, fewer than one in 20,000 fails this."""
+    is_long_name = line.isalpha()
+    has_capitals = line != line.lower()  # a checksum, a path or a row of `=` has none
+    return has_capitals and not is_long_name
 
 
 def _lines_from(start: bytes, data: bytes) -> Iterator[bytes]:
