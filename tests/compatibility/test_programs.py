@@ -38,6 +38,7 @@ def test_new_parameters_are_optional_and_old_ones_keep_their_names(site):
                 assert each.name in then or each.default is not each.empty
 
 
+@pytest.mark.long
 def test_every_config_key_is_accepted(release, bare_bot, certificate, monkeypatch):
     monkeypatch.setenv("SECRET", "s3cret")
     shutil.copy(certificate[0], bare_bot.folder / "ca.pem")

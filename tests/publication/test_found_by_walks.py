@@ -40,18 +40,21 @@ def come_back_and_talk(walk):
     walk.finish()
 
 
+@pytest.mark.long
 def test_repository_that_is_back_is_polled_from_then_on(walk):
     walk.hide(VANISHED)
     come_back_and_talk(walk)
 
 
 @pytest.mark.parametrize("walk", [{"include_private": True}], indirect=True)
+@pytest.mark.long
 def test_private_repository_that_is_back_is_polled_from_then_on(walk):
     walk.write_private(FOUND, OVERRIDE, True)
     walk.hide(VANISHED)
     come_back_and_talk(walk)
 
 
+@pytest.mark.long
 def test_repository_that_is_back_under_a_new_name_is_polled_once_it_has_moved(walk):
     walk.reload()
     walk.slow_push(FOUND, "fetch")

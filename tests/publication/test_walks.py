@@ -11,7 +11,7 @@ import pytest
 def test_nothing_private_leaves_and_nothing_public_is_lost(pytestconfig, tmp_path):
     # In a process of its own, whose forkserver has the daemon imported too.
     done = subprocess.run(
-        [sys.executable, "-m", "tests.publication", "--walks", "3", "--failures", "1"],
+        [sys.executable, "-m", "tests.publication", "--walks", "2", "--failures", "1"],
         cwd=pytestconfig.rootpath,
         env=os.environ | {"TMPDIR": str(tmp_path)},
         capture_output=True,

@@ -83,6 +83,7 @@ def without_chance(mail):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_dry_run_prints_the_mail_that_the_sync_then_sends(bot, upstream, mailed, seed):
     dice = random.Random(seed)
     commits = [upstream.base]

@@ -75,8 +75,8 @@ def open_the_file(page, scene):
     page.get_by_role("link", name="View file").click()
 
 
+@pytest.mark.long
 class TestInABrowser:
-    @pytest.mark.long
     def test_cut_mail_leads_to_the_whole_commit(self, scene, page):
         page.goto(scene.commit_link)
         expect(page.locator("h1")).to_have_text(f"{SCRIPT} (#4)")
@@ -119,7 +119,6 @@ class TestInABrowser:
         page.goto(f"{scene.base_url}/repos/team/project/-/blob/main/dot.png")
         assert page.locator("main img").evaluate("image => image.naturalWidth") == 1
 
-    @pytest.mark.long
     def test_long_numbers_and_names_stay_whole_on_a_phone(self, scene, page):
         page.set_viewport_size({"width": 360, "height": 700})
         home = f"{scene.base_url}/repos/team/project"
@@ -132,7 +131,6 @@ class TestInABrowser:
             page.get_by_role("link", name=LONG_NAME).evaluate("a => a.getClientRects().length") == 1
         )
 
-    @pytest.mark.long
     def test_ids_and_binary_sizes_are_readable_on_a_phone(self, scene, page):
         page.set_viewport_size({"width": 360, "height": 700})
         page.goto(scene.push_link)
@@ -143,7 +141,6 @@ class TestInABrowser:
         )
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
-    @pytest.mark.long
     def test_search_leads_to_a_mirror_that_fits_on_a_phone(self, scene, page):
         page.goto(scene.push_link)
         page.get_by_role("link", name="Mirrors").click()

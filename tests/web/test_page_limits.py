@@ -49,6 +49,7 @@ def page_workers(daemon):
     return [pid for pid in processes if os.getpriority(os.PRIO_PROCESS, pid) > ours]
 
 
+@pytest.mark.long
 class TestPageLimits:
     def test_commit_says_that_a_file_is_too_large_to_compare(self, scene):
         assert "Too large to compare" in scene.get(f"commit/{scene.commit}")

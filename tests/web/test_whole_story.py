@@ -40,8 +40,8 @@ def count_distinct(pattern, text):
     return len(set(re.findall(pattern, text)))
 
 
+@pytest.mark.long
 class TestCutMail:
-    @pytest.mark.long
     def test_large_diff_is_whole_in_its_pages_and_its_patch(self, scene):
         upstream = scene.upstream
         rows = [f"{number},a\n" for number in range(24_000)]
