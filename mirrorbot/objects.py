@@ -48,9 +48,9 @@ def claim_process() -> None:
     pygit2.settings.enable_strict_hash_verification(False)
     # With more packs open than the process may have files, objects would seem to be missing.
     pygit2.settings.mwindow_file_limit = 128
-    # Mapped packs count towards a process's memory. With less than this, libgit2 maps the same
-    # parts again and again during a large push.
+    # Mapped packs count towards a process's memory.
     pygit2.settings.mwindow_size = 4 << 20
+    # With a lower limit, libgit2 maps the same parts again and again during a large push.
     pygit2.settings.mwindow_mapped_limit = 48 << 20
     pygit2.settings.cache_max_size(32 << 20)
 

@@ -113,7 +113,8 @@ def _with_tidy_texts(repo: Repo, events: list[TopicEvent]) -> tuple[list[TopicEv
     for event in events:
         tidied = tidy(event.description, event.url, event.link_bases)
         text = tidied.text
-        if repo.withhold_secrets and tidied.hidden_comments:  # one may have split a token in two
+        # Leaving out an HTML comment can join the two halves of a token.
+        if repo.withhold_secrets and tidied.hidden_comments:
             text = mask_leaks(text)
         shown.append(replace(event, description=text))
         if event.is_remark or leads_with_its_text(event):

@@ -70,9 +70,9 @@ def _may_show_a_key(patch: str, headings: set[bytes]) -> bool:
 
 
 def _looks_random(line: bytes) -> bool:
-    """Whether a line of base64 could be a key's. Of those, fewer than one in 20,000 fails this."""
+    """Whether a line of base64 could be a key's. Fewer than one in 20,000 real ones is missed."""
     is_long_name = line.isalpha()
-    has_capitals = line != line.lower()  # a checksum, a path or a row of `=` has none
+    has_capitals = line != line.lower()  # a row of `=` has none, nor do most checksums and paths
     return has_capitals and not is_long_name
 
 

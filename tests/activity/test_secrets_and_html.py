@@ -32,7 +32,7 @@ def test_secret_in_an_issue_is_masked_and_reported_once(bot, hear, mailed):
         assert token() not in mail.body + (mail.html or "")
 
 
-def test_token_with_a_hint_in_it_is_masked_once_the_hint_is_left_out(hear, mailed):
+def test_token_with_an_html_comment_in_it_is_masked(hear, mailed):
     text = f"Try {token()[:4]}<!-- the rest of your token -->{token()[4:]} there"
     hear("github", *topic("github", "issue", "opened", text))
     (mail,) = mailed()

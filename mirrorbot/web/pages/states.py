@@ -183,16 +183,16 @@ class States:
         is_secret: bool = False,
     ) -> ShownProblem:
         """Make a problem fit for the public. A general one has no `repo` and no `visibility`."""
-        whole_cause = problem.cause.removeprefix("held: ")  # the headline says that already
+        uncensored = problem.cause.removeprefix("held: ")  # the headline says that already
         cause = None
         if not is_secret and self._may_show_cause(problem, repo, visibility):
-            cause = censored(whole_cause, self._config, repo)
+            cause = censored(uncensored, self._config, repo)
         return ShownProblem(
             kind=problem.kind,
             headline=HEADLINES.get(problem.kind) or _WARNING_HEADLINES[problem.kind],
             cause=cause,
             remedy=without_paths(problem.remedy, self._config, repo) or None,
-            command=None if cause == whole_cause else _status_command(repo),
+            command=None if cause == uncensored else _status_command(repo),
         )
 
     def _may_show_cause(
