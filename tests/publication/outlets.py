@@ -121,12 +121,19 @@ class Outlets:
             self._check_shown("PAGES", f"/repos/{name}/-/{path}")
 
     def _check_clone(self, name):
-        refs = self._check_shown("CLONES", f"/git/{name}.git/info/refs?service=git-upload-pack")
+        refs_path = f"/git/{name}.git/info/refs?service=git-upload-pack"
+        refs = self._check_shown("CLONES", refs_path)
         if not refs:
             return
         if refs not in self._clones:
             clone = GitRepo(self._world.folder / "clones" / str(len(self._clones))).create()
-            clone.git("fetch", "-q", f"{self._world.url}/git/{name}.git", "refs/*:refs/*")
+            try:
+                clone.git("fetch", "-q", f"{self._world.url}/git/{name}.git", "refs/*:refs/*")
+            except AssertionError:
+                # The daemon may have closed it since the refs were read. Nothing else may fail.
+                if self._check_shown("CLONES", refs_path):
+                    raise
+                return
             self._clones[refs] = _objects_of(clone)
         _check("CLONES", self._model.forbidden_to_show(name + self._clones[refs]), name)
 
