@@ -62,7 +62,8 @@ def feeds_for(project: Project, wanted: frozenset[str]) -> list[str]:
 def follow_config(config: Config, db: Database, ids: dict[str, int]) -> dict[str, Project]:
     """Store which feeds are wanted, and return the project of each repository that has any.
 
-    `ids` has the record's id for each name.
+    `ids` has the record's id for each name. A repository that has left the config or its forge's
+    listing keeps its feeds, as it keeps its mirror, so that it catches up if it returns.
     """
     may_be_wanted = any(set(route.events).difference(_PUSH_EVENTS) for route in config.routes)
     candidates = [repo for repo in config.repos if may_be_wanted or repo.asf_yaml]
@@ -78,5 +79,6 @@ def follow_config(config: Config, db: Database, ids: dict[str, int]) -> dict[str
         for name in feeds_for(project, events):
             wanted.add((repo_id, name))
             projects[repo.name] = project
-    feeds.keep_only(db, wanted, time.time())
+    present = {ids[repo.name] for repo in config.repos if repo.name in ids}
+    feeds.set_wanted(db, present, wanted, time.time())
     return projects

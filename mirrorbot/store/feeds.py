@@ -1,7 +1,7 @@
 """Stores how far each feed has been polled. A feed is one kind of thing to ask a forge for."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from msgspec import Struct
 
@@ -38,12 +38,15 @@ def of_repo(db: Database, repo_id: int) -> dict[str, FeedRecord]:
     return {row["name"]: _record(row) for row in rows}
 
 
-def keep_only(db: Database, wanted: set[tuple[int, str]], now: float) -> None:
-    """Make these the feeds that there are, each given by its repository's id and its name.
+def set_wanted(
+    db: Database, repo_ids: Container[int], wanted: set[tuple[int, str]], now: float
+) -> None:
+    """Make `wanted` the feeds of these repositories. Each is a repository's id and a feed's name.
 
-    One that is no longer wanted loses its cursor, so that it starts silently if it comes back.
+    A feed that is no longer wanted loses its cursor, so it starts silently if it is wanted again.
     """
-    stored = {(repo_id, name) for repo_id, name in db.execute("SELECT repo_id, name FROM feed")}
+    rows = db.execute("SELECT repo_id, name FROM feed")
+    stored = {(repo_id, name) for repo_id, name in rows if repo_id in repo_ids}
     if stored == wanted:
         return
     with transaction(db):

@@ -61,7 +61,6 @@ class Project:
         self.taken_from_forks = False
         self._opening_words_read = set()
         self._refusal_is_remembered = False
-        self._is_missing = False  # it has vanished, and no listing has shown mirrorbot its return
 
     @property
     def is_closed(self):
@@ -90,8 +89,6 @@ class Project:
         marker.withheld = CLOSED in (self.by_config, self.by_forge)
         marker.owed_to_public = self.is_open and marker.kind != BRANCH
         marker.owed_to_core = self.is_mirrored and marker.kind != BRANCH
-        if marker.kind == TALK and self._is_missing:  # its return brings a silent first poll
-            marker.cancel_dues()
         self.markers.append(marker)
 
     # What the operator and the forge do
@@ -110,7 +107,6 @@ class Project:
         if self.by_forge == OPEN:
             self.by_forge = UNSURE
         self._refusal_is_remembered |= how == STRANGER
-        self._is_missing |= how == VANISHED
         self._cancel_public_dues()
         if not self.is_mirrored:
             for marker in self.markers:
@@ -148,7 +144,6 @@ class Project:
         self._opening_words_read = opening_words
 
     def read_listing(self, listing):
-        self._is_missing = listing.hidden_by == VANISHED
         if listing.hidden_by != VANISHED:
             self.known_name = listing.name
         if listing.hidden_by is None:

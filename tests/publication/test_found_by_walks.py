@@ -4,7 +4,7 @@ import select
 
 import pytest
 
-from tests.publication.forge import FOUND, LISTED, PUSH, VANISHED
+from tests.publication.forge import FOUND, LISTED, PUSH, STRANGER, VANISHED
 from tests.publication.model import OVERRIDE, REPO
 from tests.publication.walk import Walk
 from tests.support import wait_for
@@ -89,3 +89,12 @@ def test_push_that_waits_for_its_downstream_is_cut_off_by_a_closing(walk, told_b
     walk.world.settle()
     assert hung_up
     assert downstream.refs() == before
+
+
+@pytest.mark.long
+def test_talk_from_before_a_vanished_repository_is_listed_again_is_mailed(walk):
+    walk.hide(VANISHED)
+    walk.sync()
+    walk.hide(STRANGER)
+    walk.unhooked_comment(FOUND)
+    walk.finish()

@@ -141,8 +141,6 @@ class Walk(TalkSteps):
 
     def show(self):
         if self.forge.hidden_by:
-            # Talk is owed from its first poll on, which a rename behind a slow sync would delay.
-            self.forge.release()
             self.referee.catch_up()
             self.forge.hidden_by = None
             self.forge.update_trackers()

@@ -1,0 +1,141 @@
+"""Polls go on where they stopped when a repository has been away, or has moved."""
+
+import pytest
+
+from tests.support.bot import LIST
+from tests.support.github_api import TOKEN, running_github
+
+DEV, CORE = "dev@example.org", "core@example.org"
+EVENTS = ["issues", "comments", "releases", "jobs"]
+PATH = "org/project"
+
+
+@pytest.fixture
+def hub(new_bot, tmp_path):
+    """A mock GitHub, for which the bot has a token and a public route."""
+    with running_github(tmp_path / "hub") as hub:
+        (new_bot.folder / "token").write_text(TOKEN)
+        new_bot.tables |= {
+            "repo": [],
+            "credential": [{"url": hub.url, "password_file": "token"}],
+            "route": [{"to": DEV, "events": EVENTS}],
+        }
+        yield hub
+
+
+@pytest.fixture
+def mailed(new_bot, smtp, hub):
+    """Syncs a minute later, and returns the address and the headline of each mail."""
+
+    def sync(**options):
+        hub.advance(60)
+        new_bot.sync(**options)
+        hub.advance(60)
+        return [(mail["To"], mail.body.split("\n")[2]) for mail in smtp.take()]
+
+    return sync
+
+
+@pytest.fixture
+def source(new_bot, hub):
+    """The `[[discover]]` of the organisation, which has one repository that stays."""
+    hub.add("org/other")
+    table = {"forge": "github", "api_url": hub.url, "owner": "org", "to": LIST}
+    new_bot.tables["discover"] = [table]
+    return table
+
+
+@pytest.fixture
+def found(hub, source, mailed):
+    """A discovered repository that has been polled once."""
+    repo = hub.add(PATH)
+    mailed()
+    return repo
+
+
+@pytest.fixture
+def listed(new_bot, hub, mailed):
+    """A `[[repo]]` that has been polled once. Another one keeps the config from being empty."""
+    repo = hub.add(PATH)
+    new_bot.tables["repo"] = [
+        {"name": "project", "upstream": repo.url, "forge": "github", "private": False},
+        {"name": "other", "upstream": hub.add("org/other").url, "private": False},
+    ]
+    mailed()
+    return repo
+
+
+def test_repository_that_returns_to_its_listing_catches_up(hub, found, mailed):
+    issue = found.open_issue()
+    del hub.repos[PATH]
+    assert mailed() == []
+    found.comment(issue)
+    hub.repos[PATH] = found
+    assert mailed() == [(DEV, "ann opened issue #1"), (DEV, "bob commented on issue #1")]
+
+
+def test_repository_that_was_private_and_not_mirrored_catches_up(found, mailed):
+    found.private = True
+    found.release()
+    assert mailed() == []
+    found.private = False
+    assert mailed() == [(DEV, "ann published release v1")]
+
+
+def test_repository_that_is_excluded_for_a_while_catches_up(source, found, mailed):
+    found.open_issue()
+    assert mailed() == [(DEV, "ann opened issue #1")]
+    source["exclude"] = "project"
+    found.open_issue()
+    assert mailed() == []
+    del source["exclude"]
+    assert mailed() == [(DEV, "ann opened issue #2")]
+
+
+def test_repository_that_returns_to_the_config_catches_up(new_bot, listed, mailed):
+    table = new_bot.tables["repo"].pop(0)
+    listed.open_issue()
+    assert mailed() == []
+    new_bot.tables["repo"].append(table | {"name": "renamed"})
+    assert mailed() == [(DEV, "ann opened issue #1")]
+
+
+def test_repository_that_returns_as_private_tells_only_private_routes(
+    new_bot, hub, source, found, mailed
+):
+    source["include_private"] = True
+    new_bot.tables["route"].append({"to": CORE, "events": EVENTS, "include_private": True})
+    del hub.repos[PATH]
+    found.private = True
+    found.open_issue()
+    assert mailed() == []
+    hub.repos[PATH] = found
+    assert mailed() == [(CORE, "ann opened issue #1")]
+    found.private = False
+    assert mailed() == []
+
+
+def test_talk_from_a_private_time_in_which_it_was_mirrored_is_not_mailed(source, found, mailed):
+    source["include_private"] = True
+    found.private = True
+    found.open_issue()
+    assert mailed() == []
+    found.private = False
+    assert mailed() == []
+
+
+def test_route_that_is_removed_and_put_back_starts_silently(new_bot, listed, mailed):
+    routes = new_bot.tables.pop("route")
+    listed.open_issue()
+    mailed()
+    new_bot.tables["route"] = routes
+    assert mailed() == []
+
+
+def test_failed_poll_of_a_repository_that_has_left_is_no_problem(new_bot, hub, listed, mailed):
+    hub.fail("/releases", 422)
+    mailed()
+    assert "releases" in new_bot.run("status", "--check", status=1).out
+    del new_bot.tables["repo"][0]
+    mailed()
+    assert "releases" not in new_bot.run("status", "--check").out
