@@ -4,6 +4,7 @@ import json
 from collections.abc import Container, Iterable
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from mirrorbot.store.database import Database, Row, transaction
 from mirrorbot.util.logs import printable
@@ -19,6 +20,14 @@ class FeedRecord(Struct, frozen=True, gc=False):
     last_news: float | None
     is_urgent: bool  # something has shown that it may have news
     error: str | None  # of the last try
+
+
+class PolledProject(Struct, frozen=True):
+    """The project on a forge that a repository's cursors belong to."""
+
+    site: str  # the kind of forge, and the host of its API
+    path: str
+    forge_id: int | None  # known if it is discovered
 
 
 _COLUMNS = ", ".join(FeedRecord.__struct_fields__)
@@ -65,6 +74,16 @@ def cursor(db: Database, repo_id: int, name: str) -> bytes | None:
 
 def move_cursor(db: Database, repo_id: int, name: str, cursor: bytes) -> None:
     db.execute("UPDATE feed SET cursor = ? WHERE repo_id = ? AND name = ?", [cursor, repo_id, name])
+
+
+def polled_project(db: Database, repo_id: int) -> PolledProject | None:
+    row = db.row("SELECT site, path, forge_id FROM polled_project WHERE repo_id = ?", [repo_id])
+    return PolledProject(*row) if row else None
+
+
+def note_polled_project(db: Database, repo_id: int, project: PolledProject) -> None:
+    row = [repo_id, *astuple(project)]
+    db.execute("INSERT OR REPLACE INTO polled_project VALUES (?, ?, ?, ?)", row)
 
 
 def note_poll_begins(db: Database, repo_id: int, name: str, now: float | None) -> None:

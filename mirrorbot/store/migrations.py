@@ -594,4 +594,12 @@ MIGRATIONS: tuple[str | Callable[["Database"], None], ...] = (
     UPDATE host_wait SET noted = until - 86400;     -- no wait was longer
     ALTER TABLE allowance ADD COLUMN noted REAL NOT NULL DEFAULT 0;
     """,
+    """
+    CREATE TABLE polled_project (   -- explained in store/feeds.py
+        repo_id INTEGER PRIMARY KEY REFERENCES repo,
+        site TEXT NOT NULL,
+        path TEXT NOT NULL,
+        forge_id INTEGER
+    );
+    """,
 )

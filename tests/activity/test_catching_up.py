@@ -14,6 +14,7 @@ PATH = "org/project"
 def hub(new_bot, tmp_path):
     """A mock GitHub, for which the bot has a token and a public route."""
     with running_github(tmp_path / "hub") as hub:
+        hub.advance(-3600)  # so that its clock never gets ahead of a real forge's
         (new_bot.folder / "token").write_text(TOKEN)
         new_bot.tables |= {
             "repo": [],
@@ -139,3 +140,42 @@ def test_failed_poll_of_a_repository_that_has_left_is_no_problem(new_bot, hub, l
     del new_bot.tables["repo"][0]
     mailed()
     assert "releases" not in new_bot.run("status", "--check").out
+
+
+def test_fork_that_takes_over_may_use_the_same_numbers(new_bot, hub, listed, mailed):
+    fork = hub.add("heir/project")
+    fork.release("v0")
+    listed.release("v0")
+    listed.open_issue()
+    listed.run("success")
+    listed.run("success")
+    mailed()
+    fork.open_issue(by="eve")
+    fork.run("failure")
+    new_bot.repo["upstream"] = fork.url
+    assert sorted(mailed()) == [
+        (DEV, "Tests has started failing on branch main"),
+        (DEV, "eve opened issue #1"),
+    ]
+
+
+def test_rename_on_the_forge_keeps_what_is_known_of_pull_requests(new_bot, hub, found, mailed):
+    new_bot.tables["route"][0]["events"] = "pull-requests"
+    mailed()
+    pull = found.open_pull()
+    mailed()
+    found.path = "org/renamed"
+    hub.repos[found.path] = hub.repos.pop(PATH)
+    found.url = f"{hub.url}/{found.path}.git"
+    found.push_to_pull(pull, "3" * 40)
+    assert mailed() == [(DEV, "Someone updated pull request #1 for main (now 3333333)")]
+
+
+def test_move_from_github_to_gitea(new_bot, hub, listed, mailed, gitea_project):
+    listed.release("v0")
+    mailed()
+    listed.git.git("push", "-q", gitea_project.gitea.push_url(gitea_project.path), "main")
+    gitea_project.open_issue()
+    new_bot.repo.update(upstream=gitea_project.url, forge="gitea")
+    new_bot.tables["route"][0]["events"] = ["issues", "releases"]  # its CI runs need a token
+    assert mailed() == [(DEV, "pat opened issue #1")]
