@@ -27,6 +27,7 @@ from mirrorbot.util.logs import printable
 from mirrorbot.util.timing import is_recent
 
 _FIRST_POLL_WITHIN = 60  # seconds; a later one looks back to when its feed came to be wanted
+_LOOK_BACK_AFTER_ERRORS = 86400  # seconds, at most, for the first poll that succeeds
 _NEW_REPO_WITHIN = 86400  # seconds before its feed came to be wanted
 
 
@@ -112,7 +113,11 @@ class _RepoPoll(Struct):
         if stored:
             return json.decode(stored, type=Cursor)
         start = _start_in_the_past(self.repo, feed)
-        return None if start is None else Cursor(since=start, not_before=start)
+        if start is None:
+            return None
+        if feed.error:  # it may have been refused for months
+            start = max(start, time.time() - _LOOK_BACK_AFTER_ERRORS)
+        return Cursor(since=start, not_before=start)
 
     def _store(
         self, feed: FeedRecord, findings: Findings, not_before: float, *, is_first: bool
@@ -177,8 +182,6 @@ class _RepoPoll(Struct):
 
 def _start_in_the_past(repo: Repo, feed: FeedRecord) -> float | None:
     """Return the time that a feed's first poll looks back to, or None if it starts at present."""
-    if feed.error:  # it may have been refused for months
-        return None
     # Of a repository that was created while discovery was running, everything is news.
     earliest_creation = feed.wanted_since - _NEW_REPO_WITHIN
     if isinstance(repo, DiscoveredRepo) and repo.is_new and repo.created > earliest_creation:

@@ -1,13 +1,15 @@
-"""Polls go on where they stopped when a repository has been away, or has moved."""
+"""Polls go on where they stopped when a repository has been away, has moved, or was refused."""
 
 import pytest
 
 from tests.support.bot import LIST
 from tests.support.github_api import TOKEN, running_github
+from tests.support.github_repo import iso
 
 DEV, CORE = "dev@example.org", "core@example.org"
 EVENTS = ["issues", "comments", "releases", "jobs"]
 PATH = "org/project"
+DAY = 86400
 
 
 @pytest.fixture
@@ -28,9 +30,9 @@ def hub(new_bot, tmp_path):
 def mailed(new_bot, smtp, hub):
     """Syncs a minute later, and returns the address and the headline of each mail."""
 
-    def sync(**options):
+    def sync():
         hub.advance(60)
-        new_bot.sync(**options)
+        new_bot.sync()
         hub.advance(60)
         return [(mail["To"], mail.body.split("\n")[2]) for mail in smtp.take()]
 
@@ -179,3 +181,27 @@ def test_move_from_github_to_gitea(new_bot, hub, listed, mailed, gitea_project):
     new_bot.repo.update(upstream=gitea_project.url, forge="gitea")
     new_bot.tables["route"][0]["events"] = ["issues", "releases"]  # its CI runs need a token
     assert mailed() == [(DEV, "pat opened issue #1")]
+
+
+def test_new_repository_loses_nothing_to_a_first_poll_that_fails(new_bot, hub, source, mailed):
+    hub.advance(3600)  # a new repository's time of creation is compared with our clock
+    mailed()
+    repo = hub.add(PATH)
+    repo.created_at = iso(hub.now())
+    repo.release()
+    hub.fail(f"{PATH}/releases", 422)
+    assert DEV not in dict(mailed())
+    assert mailed() == [(DEV, "ann published release v1")]
+
+
+def test_first_poll_that_was_refused_for_months_looks_back_a_day(new_bot, hub, mailed):
+    repo = hub.add(PATH)
+    new_bot.tables["repo"] = [{"upstream": repo.url, "forge": "github", "private": False}]
+    hub.fail("/releases", 422)
+    mailed()
+    new_bot.backdate("feed", "wanted_since", days=90)
+    hub.advance(-2 * DAY)
+    repo.release("v1")
+    hub.advance(2 * DAY)
+    repo.release("v2")
+    assert mailed() == [(DEV, "ann published release v2")]
