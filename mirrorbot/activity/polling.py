@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from mirrorbot import publication
 from mirrorbot.activity.access import git_shows_talk_is_open
 from mirrorbot.activity.feeds import wanted_events
+from mirrorbot.activity.first_poll import start_in_the_past
 from mirrorbot.activity.intake import is_unheard, note_as_past, store_activity
 from mirrorbot.activity.succession import follow_project
 from mirrorbot.config import Config, Repo
@@ -23,12 +24,8 @@ from mirrorbot.forges.projects import Project, project_after_move, project_of
 from mirrorbot.store import activity, feeds, pauses
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.feeds import FeedRecord
+from mirrorbot.store.repos import RepoRecord
 from mirrorbot.util.logs import printable
-from mirrorbot.util.timing import is_recent
-
-_FIRST_POLL_WITHIN = 60  # seconds; a later one looks back to when its feed came to be wanted
-_LOOK_BACK_AFTER_ERRORS = 86400  # seconds, at most, for the first poll that succeeds
-_NEW_REPO_WITHIN = 86400  # seconds before its feed came to be wanted
 
 
 class Polled(Struct):
@@ -52,7 +49,7 @@ def poll_forge(config: Config, db: Database, repo: Repo, names: Collection[str] 
         due = [feed for feed in due if feed.name in names]
     wanted = wanted_events(config, repo, record.asf_yaml)
     with Client(db, project.api, keeps_reserve=True) as client:
-        poll = _RepoPoll(config, db, repo, project, client, wanted)
+        poll = _RepoPoll(config, db, repo, record, project, client, wanted)
         # The one that has waited longest goes first, in case the allowance ends.
         for feed in sorted(due, key=lambda feed: feed.polled or 0):
             if not poll.run(feed):
@@ -67,6 +64,7 @@ class _RepoPoll(Struct):
     config: Config
     db: Database
     repo: Repo
+    record: RepoRecord
     project: Project
     client: Client
     wanted: frozenset[str]
@@ -112,12 +110,8 @@ class _RepoPoll(Struct):
         stored = feeds.cursor(self.db, feed.repo_id, feed.name)
         if stored:
             return json.decode(stored, type=Cursor)
-        start = _start_in_the_past(self.repo, feed)
-        if start is None:
-            return None
-        if feed.error:  # it may have been refused for months
-            start = max(start, time.time() - _LOOK_BACK_AFTER_ERRORS)
-        return Cursor(since=start, not_before=start)
+        start = start_in_the_past(self.repo, self.record, feed)
+        return None if start is None else Cursor(since=start, not_before=start)
 
     def _store(
         self, feed: FeedRecord, findings: Findings, not_before: float, *, is_first: bool
@@ -178,14 +172,3 @@ class _RepoPoll(Struct):
             if access == "members":
                 publication.close_talk(self.db, repo_id, event.kind)
         return self.access[event.kind]
-
-
-def _start_in_the_past(repo: Repo, feed: FeedRecord) -> float | None:
-    """Return the time that a feed's first poll looks back to, or None if it starts at present."""
-    # Of a repository that was created while discovery was running, everything is news.
-    earliest_creation = feed.wanted_since - _NEW_REPO_WITHIN
-    if isinstance(repo, DiscoveredRepo) and repo.is_new and repo.created > earliest_creation:
-        return repo.created
-    if is_recent(feed.wanted_since, _FIRST_POLL_WITHIN):
-        return None
-    return min(feed.wanted_since, time.time())

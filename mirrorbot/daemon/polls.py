@@ -33,7 +33,7 @@ class Polls:
         self.forges.configure(ids)
         self.quiet_owners.configure(config, ids)
         before, self._repo_ids = self._repo_ids, {ids[name] for name in ids.keys() - moving}
-        if self._repo_ids - before:  # the feeds of one that is new, or back, start from now
+        if self._repo_ids - before:  # one that is new, or back, is polled at once
             self.start_forge_round()
 
     def poll(self, name: str) -> None:

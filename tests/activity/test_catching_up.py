@@ -205,3 +205,30 @@ def test_first_poll_that_was_refused_for_months_looks_back_a_day(new_bot, hub, m
     hub.advance(2 * DAY)
     repo.release("v2")
     assert mailed() == [(DEV, "ann published release v2")]
+
+
+@pytest.mark.parametrize(("days", "mails"), [(90, 0), (5, 1)])
+def test_repository_that_was_created_while_the_bot_was_down(
+    new_bot, hub, source, mailed, days, mails
+):
+    mailed()
+    new_bot.backdate("source", "began", days=100)
+    hub.advance(-days * DAY)
+    repo = hub.add(PATH)
+    repo.created_at = iso(hub.now())
+    repo.open_issue()
+    hub.advance(days * DAY)
+    assert mailed().count((DEV, "ann opened issue #1")) == mails
+
+
+def test_route_that_is_added_later_gets_no_past_of_a_new_repository(new_bot, hub, source, mailed):
+    routes = new_bot.tables.pop("route")
+    mailed()
+    new_bot.backdate("source", "began", days=1)
+    repo = hub.add(PATH)
+    repo.created_at = iso(hub.now())
+    repo.open_issue()
+    mailed()
+    new_bot.backdate("repo", "added", days=0.5)
+    new_bot.tables["route"] = routes
+    assert mailed() == []
