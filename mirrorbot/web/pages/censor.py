@@ -13,10 +13,10 @@ from mirrorbot.util.redact import redact
 from mirrorbot.util.urls import GitUrl, parse_url
 
 _PATH_PART = r"""(?:[^\s'"`,;:()]|[,;:](?=[\w/]))"""  # punctuation only if the path goes on
+# A slash starts a path unless it continues a word, a relative path or the `://` of a URL.
+_PATH_START = r"(?:file://|(?<![\w/.~*>}\]%+-])(?!(?<=:)//))/"
 # A word after a space belongs to the path if it has a slash too, as in `/srv/my data/x`.
-_DISK_PATH = re.compile(
-    rf"(?:file://|(?<![\w:/.~*>}}\]%+-]))/{_PATH_PART}+(?: (?!refs/)[\w.-]+/{_PATH_PART}*)*"
-)
+_DISK_PATH = re.compile(rf"{_PATH_START}{_PATH_PART}+(?: (?!refs/)[\w.-]+/{_PATH_PART}*)*")
 # `user@` after `://` or at the start of a word, but not in a path such as `refs/heads/a@b`.
 _LOGIN = re.compile(r"(?:(?<=://)|(?<![\w./%+~-]))[\w.%+~-]+@(?=[\w\[])")
 _WORD = re.compile(r"[\w.+~-]+")
