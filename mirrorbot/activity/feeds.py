@@ -79,6 +79,6 @@ def follow_config(config: Config, db: Database, ids: dict[str, int]) -> dict[str
         for name in feeds_for(project, events):
             wanted.add((repo_id, name))
             projects[repo.name] = project
-    present = {ids[repo.name] for repo in config.repos if repo.name in ids}
-    feeds.set_wanted(db, present, wanted, time.time())
+    configured_ids = {ids[repo.name] for repo in config.repos if repo.name in ids}
+    feeds.set_wanted(db, configured_ids, wanted, time.time())
     return projects

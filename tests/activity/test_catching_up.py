@@ -1,5 +1,7 @@
 """Polls go on where they stopped when a repository has been away, has moved, or was refused."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from tests.support.bot import LIST
@@ -9,7 +11,6 @@ from tests.support.github_repo import iso
 DEV, CORE = "dev@example.org", "core@example.org"
 EVENTS = ["issues", "comments", "releases", "jobs"]
 PATH = "org/project"
-DAY = 86400
 
 
 @pytest.fixture
@@ -65,6 +66,20 @@ def listed(new_bot, hub, mailed):
         {"name": "other", "upstream": hub.add("org/other").url, "private": False},
     ]
     mailed()
+    return repo
+
+
+@contextmanager
+def days_ago(hub, days):
+    hub.advance(-days * 86400)
+    yield
+    hub.advance(days * 86400)
+
+
+def create(hub):
+    """Add a repository that the forge lists as created just now."""
+    repo = hub.add(PATH)
+    repo.created_at = iso(hub.now())
     return repo
 
 
@@ -184,13 +199,23 @@ def test_move_from_github_to_gitea(new_bot, hub, listed, mailed, gitea_project):
 
 
 def test_new_repository_loses_nothing_to_a_first_poll_that_fails(new_bot, hub, source, mailed):
-    hub.advance(3600)  # a new repository's time of creation is compared with our clock
     mailed()
-    repo = hub.add(PATH)
-    repo.created_at = iso(hub.now())
-    repo.release()
+    new_bot.backdate("source", "began", days=100)
+    with days_ago(hub, 5):
+        repo = create(hub)
+        repo.release()
     hub.fail(f"{PATH}/releases", 422)
     assert DEV not in dict(mailed())
+    assert mailed() == [(DEV, "ann published release v1")]
+
+
+def test_failed_first_poll_that_is_tried_again_at_once_loses_nothing(new_bot, hub, mailed):
+    repo = hub.add(PATH)
+    new_bot.tables["repo"] = [{"upstream": repo.url, "forge": "github", "private": False}]
+    hub.fail("/releases", 422)
+    mailed()
+    hub.advance(3600)  # to after the failure by our clock
+    repo.release()
     assert mailed() == [(DEV, "ann published release v1")]
 
 
@@ -200,9 +225,8 @@ def test_first_poll_that_was_refused_for_months_looks_back_a_day(new_bot, hub, m
     hub.fail("/releases", 422)
     mailed()
     new_bot.backdate("feed", "wanted_since", days=90)
-    hub.advance(-2 * DAY)
-    repo.release("v1")
-    hub.advance(2 * DAY)
+    with days_ago(hub, 2):
+        repo.release("v1")
     repo.release("v2")
     assert mailed() == [(DEV, "ann published release v2")]
 
@@ -213,11 +237,8 @@ def test_repository_that_was_created_while_the_bot_was_down(
 ):
     mailed()
     new_bot.backdate("source", "began", days=100)
-    hub.advance(-days * DAY)
-    repo = hub.add(PATH)
-    repo.created_at = iso(hub.now())
-    repo.open_issue()
-    hub.advance(days * DAY)
+    with days_ago(hub, days):
+        create(hub).open_issue()
     assert mailed().count((DEV, "ann opened issue #1")) == mails
 
 
@@ -225,9 +246,7 @@ def test_route_that_is_added_later_gets_no_past_of_a_new_repository(new_bot, hub
     routes = new_bot.tables.pop("route")
     mailed()
     new_bot.backdate("source", "began", days=1)
-    repo = hub.add(PATH)
-    repo.created_at = iso(hub.now())
-    repo.open_issue()
+    create(hub).open_issue()
     mailed()
     new_bot.backdate("repo", "added", days=0.5)
     new_bot.tables["route"] = routes

@@ -92,9 +92,9 @@ def test_push_that_waits_for_its_downstream_is_cut_off_by_a_closing(walk, told_b
 
 
 @pytest.mark.long
-def test_talk_from_before_a_vanished_repository_is_listed_again_is_mailed(walk):
+def test_comment_is_mailed_although_its_repository_was_not_listed_then(walk):
     walk.hide(VANISHED)
     walk.sync()
-    walk.hide(STRANGER)
+    walk.hide(STRANGER)  # the next listing will have it again, as a private one
     walk.unhooked_comment(FOUND)
     walk.finish()
