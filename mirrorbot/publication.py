@@ -358,6 +358,14 @@ def close_talk(db: Database, repo_id: int, kind: str, topic: str | None = None) 
             _review_outbox(db, repo_id)
 
 
+def forget_confidential_topics(db: Database, repo_id: int) -> None:
+    """Forget which topics are confidential, once a repository has moved to another kind of forge.
+
+    Only GitLab has such topics, so no event from another forge would ever open them.
+    """
+    visibility.forget_topic_states(db, repo_id)
+
+
 def describe_event(db: Database, repo_id: int, event: Activity) -> About:
     """Return what a new event is about.
 

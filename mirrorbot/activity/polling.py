@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from mirrorbot import publication
 from mirrorbot.activity.access import git_shows_talk_is_open
-from mirrorbot.activity.feeds import wanted_events
+from mirrorbot.activity.feeds import FEEDS, wanted_events
 from mirrorbot.activity.first_poll import start_in_the_past
 from mirrorbot.activity.intake import is_unheard, note_as_past, store_activity
-from mirrorbot.activity.succession import follow_project
+from mirrorbot.activity.succession import note_project
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.discover import DiscoveredRepo
 from mirrorbot.errors import RateLimitedError, RemoteError
@@ -20,7 +20,7 @@ from mirrorbot.forges.client import Client
 from mirrorbot.forges.identity import confirm_identity
 from mirrorbot.forges.pollers import POLLERS
 from mirrorbot.forges.polling import Access, Cursor, Findings, Question
-from mirrorbot.forges.projects import Project, project_after_move, project_of
+from mirrorbot.forges.projects import Project, after_move, project_of
 from mirrorbot.store import activity, feeds, pauses
 from mirrorbot.store.database import Database, transaction
 from mirrorbot.store.feeds import FeedRecord
@@ -40,11 +40,13 @@ def poll_forge(config: Config, db: Database, repo: Repo, names: Collection[str] 
     """Poll these feeds of a repository, or all. A feed's error is noted, and not raised."""
     record, _ = publication.look_up(db, repo)
     configured = project_of(config, repo)
-    project = project_after_move(config, repo, record.moved_to)
-    if not configured or not project or pauses.stops_syncing(db, record.id):
+    if not configured or pauses.stops_syncing(db, record.id):
         return Polled()
-    follow_project(db, record.id, project, configured.path)
-    due = list(feeds.of_repo(db, record.id).values())
+    project = after_move(config, repo, configured, record.moved_to)
+    note_project(db, record.id, project, configured.path)
+    # Right after a move to another kind of forge, feeds that this one lacks may still be stored.
+    stored = feeds.of_repo(db, record.id).values()
+    due = [feed for feed in stored if feed.name in FEEDS[project.forge]]
     if names:
         due = [feed for feed in due if feed.name in names]
     wanted = wanted_events(config, repo, record.asf_yaml)

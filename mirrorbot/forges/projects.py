@@ -95,13 +95,12 @@ def project_of(config: Config, repo: Repo) -> Project | None:
     return Project(forge, Api(api, credential, token), path, web_url, forge_id)
 
 
-def project_after_move(config: Config, repo: Repo, moved_to: str | None) -> Project | None:
+def after_move(config: Config, repo: Repo, project: Project, moved_to: str | None) -> Project:
     """Return a project under the new name that its upstream redirects to, on the same forge.
 
     The old name may pass to another repository.
     """
-    project = project_of(config, repo)
-    if not project or not moved_to or parse_url(moved_to).host != repo.upstream.host:
+    if not moved_to or parse_url(moved_to).host != repo.upstream.host:
         return project
     moved = project_of(config, replace(repo, upstream=parse_url(moved_to), web_url=None))
     return replace(moved, api=project.api) if moved else project

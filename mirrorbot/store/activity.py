@@ -58,10 +58,7 @@ def was_reported(db: Database, repo_id: int, *identity: object) -> bool:
 
 
 def forget_numbers(db: Database, repo_id: int) -> None:
-    """Forget which events were reported, and how far CI runs have counted.
-
-    Another project may use the same numbers, and its events would pass for repeats.
-    """
+    """Forget which events were reported, and how far CI runs have counted."""
     db.execute("DELETE FROM heard WHERE repo_id = ?", [repo_id])
     db.execute("UPDATE run SET number = 0, attempt = 0 WHERE repo_id = ?", [repo_id])
 

@@ -25,8 +25,10 @@ class FeedRecord(Struct, frozen=True, gc=False):
 class PolledProject(Struct, frozen=True):
     """The project on a forge that a repository's cursors belong to."""
 
-    site: str  # the kind of forge, and the host of its API
+    forge: str
+    host: str  # of its API
     path: str
+    configured_path: str  # differs from `path` while the upstream redirects to a new name
     forge_id: int | None  # known if it is discovered
 
 
@@ -77,13 +79,14 @@ def move_cursor(db: Database, repo_id: int, name: str, cursor: bytes) -> None:
 
 
 def polled_project(db: Database, repo_id: int) -> PolledProject | None:
-    row = db.row("SELECT site, path, forge_id FROM polled_project WHERE repo_id = ?", [repo_id])
+    columns = ", ".join(PolledProject.__struct_fields__)
+    row = db.row(f"SELECT {columns} FROM polled_project WHERE repo_id = ?", [repo_id])
     return PolledProject(*row) if row else None
 
 
 def note_polled_project(db: Database, repo_id: int, project: PolledProject) -> None:
     row = [repo_id, *astuple(project)]
-    db.execute("INSERT OR REPLACE INTO polled_project VALUES (?, ?, ?, ?)", row)
+    db.execute("INSERT OR REPLACE INTO polled_project VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
 def note_poll_begins(db: Database, repo_id: int, name: str, now: float | None) -> None:

@@ -33,3 +33,8 @@ def find(db: Database, repo_id: int, topic: str, address: str) -> Following:
 def save(db: Database, repo_id: int, topic: str, address: str, following: Following) -> None:
     query = "INSERT OR REPLACE INTO following VALUES (?, ?, ?, ?, ?, ?, ?)"
     db.execute(query, [repo_id, topic, address, *astuple(following)])
+
+
+def forget_introductions(db: Database, repo_id: int) -> None:
+    """Forget whose descriptions were mailed, so that none stands in for a later opening."""
+    db.execute("UPDATE following SET introduced = NULL WHERE repo_id = ?", [repo_id])

@@ -597,8 +597,10 @@ MIGRATIONS: tuple[str | Callable[["Database"], None], ...] = (
     """
     CREATE TABLE polled_project (   -- explained in store/feeds.py
         repo_id INTEGER PRIMARY KEY REFERENCES repo,
-        site TEXT NOT NULL,
+        forge TEXT NOT NULL,
+        host TEXT NOT NULL,
         path TEXT NOT NULL,
+        configured_path TEXT NOT NULL,
         forge_id INTEGER
     );
     """,

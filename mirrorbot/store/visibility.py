@@ -89,6 +89,10 @@ def save_topic_state(db: Database, repo_id: int, topic: str, known: KnownTopic) 
     db.execute("INSERT OR REPLACE INTO topic_state VALUES (?, ?, ?, ?)", row)
 
 
+def forget_topic_states(db: Database, repo_id: int) -> None:
+    db.execute("DELETE FROM topic_state WHERE repo_id = ?", [repo_id])
+
+
 def make_talk_private(db: Database, repo_id: int, kind: str, topic: str | None) -> bool:
     """Mark all that waits about one topic, or about a whole kind, as not public.
 

@@ -7,6 +7,7 @@ import pytest
 from tests.support.bot import LIST
 from tests.support.github_api import TOKEN, running_github
 from tests.support.github_repo import iso
+from tests.support.gitlab_api import MEMBER, running_gitlab
 
 DEV, CORE = "dev@example.org", "core@example.org"
 EVENTS = ["issues", "comments", "releases", "jobs"]
@@ -174,6 +175,37 @@ def test_fork_that_takes_over_may_use_the_same_numbers(new_bot, hub, listed, mai
         (DEV, "Tests has started failing on branch main"),
         (DEV, "eve opened issue #1"),
     ]
+
+
+def test_fork_that_takes_over_has_its_labelled_issue_mailed(new_bot, hub, listed, mailed):
+    new_bot.tables["route"] = [{"to": DEV, "events": "issues", "labels": "bug"}]
+    mailed()
+    listed.open_issue(labels=["bug"])
+    mailed()
+    fork = hub.add("heir/project")
+    fork.open_issue(by="eve", labels=["bug"])
+    new_bot.repo["upstream"] = fork.url
+    assert mailed() == [(DEV, "eve opened issue #1")]
+
+
+def test_confidential_issue_does_not_hide_its_namesake_on_another_forge(
+    new_bot, hub, mailed, make_repo, tmp_path
+):
+    with running_gitlab(tmp_path / "served") as site:
+        site.advance(-7200)
+        old = site.add(PATH, make_repo(PATH))
+        old.repo.commit()
+        (new_bot.folder / "member").write_text(MEMBER)
+        new_bot.tables["credential"].append({"url": site.url, "password_file": "member"})
+        new_bot.tables["repo"] = [{"upstream": old.clone_url, "forge": "gitlab", "private": False}]
+        mailed()
+        old.open_issue(confidential=True)
+        assert mailed() == []
+    new = hub.add(PATH)
+    old.repo.git("push", "-qf", str(new.git.path), "main")
+    new.open_issue(by="eve")
+    new_bot.repo.update(upstream=new.url, forge="github")
+    assert mailed() == [(DEV, "eve opened issue #1")]
 
 
 def test_rename_on_the_forge_keeps_what_is_known_of_pull_requests(new_bot, hub, found, mailed):
