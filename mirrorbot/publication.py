@@ -20,7 +20,7 @@ from mirrorbot.config.discover import DiscoveredRepo
 from mirrorbot.config.outlets import Outlet, unexplained_login
 from mirrorbot.config.values import Address, Addresses
 from mirrorbot.errors import OutdatedError
-from mirrorbot.forge_events import Activity, TopicEvent
+from mirrorbot.forge_events import Activity, RunEvent, TopicEvent
 from mirrorbot.model import About, Batch, RefUpdate
 from mirrorbot.store import (
     deliveries,
@@ -281,6 +281,8 @@ def _is_rewrite(update: RefUpdate, objects: Container[str]) -> bool:
 
 def set_visibility(db: Database, repo_id: int, new: Visibility) -> None:
     """Store a repository's visibility, and apply it to what waits and to its pool."""
+    if visibility_of(db, repo_id).state == "private" and new.state != "private":
+        visibility.note_opening(db, repo_id, time.time())
     visibility.save(db, repo_id, new)
     _review_outbox(db, repo_id)
     if new.state == "private":
@@ -374,8 +376,15 @@ def describe_event(db: Database, repo_id: int, event: Activity) -> About:
     is_confidential = event.confidential
     if isinstance(event, TopicEvent) and _follow_topic(db, repo_id, event):
         is_confidential = True
+    if isinstance(event, RunEvent) and _is_from_before_opening(db, repo_id, event):
+        is_confidential = True  # it names a branch and a commit, which may be gone by now
     period = None if is_confidential else public_period(visibility_of(db, repo_id))
     return About(repo_id, period, event.kind, event.topic)
+
+
+def _is_from_before_opening(db: Database, repo_id: int, run: RunEvent) -> bool:
+    opened = visibility.last_opening(db, repo_id)
+    return opened is not None and run.happened is not None and run.happened < opened
 
 
 def _follow_topic(db: Database, repo_id: int, event: TopicEvent) -> bool:

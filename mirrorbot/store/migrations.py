@@ -603,5 +603,9 @@ MIGRATIONS: tuple[str | Callable[["Database"], None], ...] = (
         configured_path TEXT NOT NULL,
         forge_id INTEGER
     );
+    CREATE TABLE last_opening (     -- when a repository last ceased to be private
+        repo_id INTEGER PRIMARY KEY REFERENCES repo,
+        time REAL NOT NULL
+    );
     """,
 )

@@ -77,6 +77,16 @@ def save(db: Database, repo_id: int, visibility: Visibility) -> None:
     db.execute(query, [repo_id, *values])
 
 
+def last_opening(db: Database, repo_id: int) -> float | None:
+    """Return when a repository last ceased to be private, or None if it never did."""
+    opened: float | None = db.value("SELECT time FROM last_opening WHERE repo_id = ?", [repo_id])
+    return opened
+
+
+def note_opening(db: Database, repo_id: int, now: float) -> None:
+    db.execute("INSERT OR REPLACE INTO last_opening VALUES (?, ?)", [repo_id, now])
+
+
 def topic_state(db: Database, repo_id: int, topic: str) -> KnownTopic:
     """Return what is known of a topic. Only those that have been confidential are stored."""
     query = "SELECT confidential, as_of FROM topic_state WHERE repo_id = ? AND topic = ?"

@@ -101,6 +101,18 @@ def test_repository_that_was_private_and_not_mirrored_catches_up(found, mailed):
     assert mailed() == [(DEV, "ann published release v1")]
 
 
+def test_run_from_a_private_time_does_not_tell_of_its_branch(new_bot, hub, found, mailed):
+    new_bot.tables["route"].append({"to": CORE, "events": "jobs", "include_private": True})
+    found.private = True
+    found.run("failure", branch="embargoed")
+    mailed()
+    found.private = False
+    assert mailed() == [(CORE, "Tests has started failing on branch embargoed")]
+    hub.advance(3600)  # to after the opening by our clock
+    found.run("failure")
+    assert (DEV, "Tests has started failing on branch main") in mailed()
+
+
 def test_repository_that_is_excluded_for_a_while_catches_up(source, found, mailed):
     found.open_issue()
     assert mailed() == [(DEV, "ann opened issue #1")]

@@ -25,6 +25,7 @@ LICENCE = "/*\n" + " * This class of software comes as it is.\n" * 100 + " */\n"
         ("error:/srv/key, and file:/srv/a.git", "error:<path>, and file:<path>"),
         ("PATH=/opt/bin:/srv/bin; cwd:/srv", "PATH=<path>; cwd:<path>"),
         ("deploy@host:/a.git and http://host:8080/b", "host:/a.git and http://host:8080/b"),
+        ("elsewhere:/srv/b.git", "elsewhere:<path>"),
         ("ssh://deploy@host/a.git: no", "ssh://host/a.git: no"),
         ("deploy@host:a.git: no", "host:a.git: no"),
         ("https://ann:pass@host/a.git: no", "https://host/a.git: no"),
