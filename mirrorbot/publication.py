@@ -9,6 +9,7 @@ again, but no sync has yet taken out its private past). Each closing starts a ne
 waits is public only while the period that it is from lasts.
 """
 
+import math
 import time
 from collections.abc import Container
 from typing import Literal, assert_never
@@ -121,6 +122,12 @@ def all_visibilities(db: Database, *, awake_only: bool = False) -> dict[int, Vis
 def is_open(db: Database, repo_id: int, outlet: Outlet) -> bool:
     """Whether the outlet may show the public anything of this repository now."""
     return admits(visibility_of(db, repo_id), outlet)
+
+
+def has_opened_since(db: Database, repo_id: int, moment: float) -> bool:
+    """Whether a repository has ceased to be private between that moment and now."""
+    opened = visibility.last_opening(db, repo_id)
+    return opened is not None and moment < opened <= time.time()
 
 
 def public_record(db: Database, repo: Repo, outlet: Outlet) -> RepoRecord | None:
@@ -376,15 +383,10 @@ def describe_event(db: Database, repo_id: int, event: Activity) -> About:
     is_confidential = event.confidential
     if isinstance(event, TopicEvent) and _follow_topic(db, repo_id, event):
         is_confidential = True
-    if isinstance(event, RunEvent) and _is_from_before_opening(db, repo_id, event):
+    if isinstance(event, RunEvent) and has_opened_since(db, repo_id, event.happened or math.inf):
         is_confidential = True  # it names a branch and a commit, which may be gone by now
     period = None if is_confidential else public_period(visibility_of(db, repo_id))
     return About(repo_id, period, event.kind, event.topic)
-
-
-def _is_from_before_opening(db: Database, repo_id: int, run: RunEvent) -> bool:
-    opened = visibility.last_opening(db, repo_id)
-    return opened is not None and run.happened is not None and run.happened < opened
 
 
 def _follow_topic(db: Database, repo_id: int, event: TopicEvent) -> bool:

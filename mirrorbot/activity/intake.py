@@ -152,12 +152,29 @@ class Intake:
             repo_id = self._ids[repo.name]
             repos.note_webhook(db, repo_id, now)
             if isinstance(event, Activity):
-                is_hidden = notification.private and _is_hidden_with_its_repo(repo, event)
-                own = replace(event, confidential=True) if is_hidden else event
-                store_activity(db, self._config, repo, repo_id, own, now)
+                self._store_activity(db, repo, event, now, calls_repo_private=notification.private)
             elif event and is_announced(event.ref) and (event.old != event.new or not event.new):
                 pusher = event.pusher and display_name(self._config, event.pusher)
                 events.add(db, repo_id, replace(event, pusher=pusher), now)
+
+    def _store_activity(
+        self, db: Database, repo: Repo, event: Activity, came: float, *, calls_repo_private: bool
+    ) -> None:
+        """Store a webhook's event, as a private one if its repository was private then.
+
+        One from a private time in which the repository is not mirrored is left to the polls. If
+        the repository opens, they find it for all readers, unless it has been deleted by then.
+        """
+        repo_id = self._ids[repo.name]
+        is_hidden = calls_repo_private and _is_hidden_with_its_repo(repo, event)
+        is_left_out = is_hidden and isinstance(repo, DiscoveredRepo) and not repo.include_private
+        waited_for_opening = publication.has_opened_since(db, repo_id, came)
+        polls_will_find_it = not event.confidential and feeds.any_was_read(db, repo_id)
+        if (is_left_out or waited_for_opening) and polls_will_find_it:
+            return
+        if is_hidden or waited_for_opening:
+            event = replace(event, confidential=True)
+        store_activity(db, self._config, repo, repo_id, event, came)
 
 
 def store_activity(

@@ -23,6 +23,7 @@ class DiscoveredRepo(Repo, frozen=True, kw_only=True):
     confirmed: float = 0  # when a stranger last could read it
     signed_in_will_do: bool = False  # the forge calls it private, and it counts as public
     signed_in_is_public: bool = False  # as set in its `[[discover]]`
+    include_private: bool = False  # likewise
     wiki_of: GitUrl | None = None  # set for a wiki, which does not exist until it has a page
     by_manifest: bool = False  # a manifest tells when it has changed
     family: str | None = None  # the same for all forks of one repository, where the listing tells

@@ -199,6 +199,7 @@ def _facts(
         "signed_in_will_do": bool(listed.private or listed.only_for) and not is_closed,
         "undecided": found.is_doubted or strangers.is_unasked(config, source, listed),
         "signed_in_is_public": source.signed_in_is_public,
+        "include_private": source.include_private,
         "by_manifest": bool(source.manifest),
         "family": listed.family,
         "symlinks": tuple(_name_of(source, path) for path in listed.symlinks),

@@ -74,6 +74,11 @@ def cursor(db: Database, repo_id: int, name: str) -> bytes | None:
     return db.value(query, [repo_id, name]) or None
 
 
+def any_was_read(db: Database, repo_id: int) -> bool:
+    """Whether any feed of a repository has a cursor."""
+    return bool(db.row("SELECT 1 FROM feed WHERE repo_id = ? AND cursor NOTNULL", [repo_id]))
+
+
 def move_cursor(db: Database, repo_id: int, name: str, cursor: bytes) -> None:
     db.execute("UPDATE feed SET cursor = ? WHERE repo_id = ? AND name = ?", [cursor, repo_id, name])
 

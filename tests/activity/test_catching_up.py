@@ -1,5 +1,6 @@
 """Polls go on where they stopped when a repository has been away, has moved, or was refused."""
 
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.support.bot import LIST
 from tests.support.github_api import TOKEN, running_github
 from tests.support.github_repo import iso
+from tests.support.github_watcher import deliver
 from tests.support.gitlab_api import MEMBER, running_gitlab
 
 DEV, CORE = "dev@example.org", "core@example.org"
@@ -101,6 +103,24 @@ def test_repository_that_was_private_and_not_mirrored_catches_up(found, mailed):
     assert mailed() == [(DEV, "ann published release v1")]
 
 
+@pytest.mark.parametrize("hiding", ["private", "vanished"])
+def test_webhooks_from_a_private_time_give_way_to_polls(new_bot, hub, found, mailed, hiding):
+    new_bot.tables["route"].append({"to": CORE, "events": EVENTS, "include_private": True})
+    found.private = hiding == "private"
+    issue = found.open_issue()
+    if hiding == "private":  # the first one comes before a listing has shown the change
+        deliver(new_bot, found.take_hooks(), time.time())
+    else:
+        del hub.repos[PATH]
+    assert mailed() == []
+    found.comment(issue, "Deleted before the opening")
+    found.timelines[issue].pop()
+    deliver(new_bot, found.take_hooks(), time.time())
+    found.private = False
+    hub.repos[PATH] = found
+    assert sorted(mailed()) == [(CORE, "ann opened issue #1"), (DEV, "ann opened issue #1")]
+
+
 def test_run_from_a_private_time_does_not_tell_of_its_branch(new_bot, hub, found, mailed):
     new_bot.tables["route"].append({"to": CORE, "events": "jobs", "include_private": True})
     found.private = True
@@ -187,6 +207,24 @@ def test_fork_that_takes_over_may_use_the_same_numbers(new_bot, hub, listed, mai
         (DEV, "Tests has started failing on branch main"),
         (DEV, "eve opened issue #1"),
     ]
+
+
+def test_only_a_new_issue_leaves_the_thread_of_its_number(new_bot, hub, listed, smtp):
+    heir = hub.add("heir/project")
+    heir.open_issue("Copied")
+    listed.open_issue("Copied")
+    listed.open_issue("Left behind")
+    new_bot.sync()
+    first, _ = smtp.take()
+    hub.advance(60)
+    heir.comment(1)
+    heir.comment(heir.open_issue("Another"))
+    new_bot.repo["upstream"] = heir.url
+    new_bot.sync()
+    on_copied, another, on_another = smtp.take()
+    assert on_copied["In-Reply-To"] == first["Message-ID"]
+    assert another["In-Reply-To"] is None
+    assert on_another["In-Reply-To"] == another["Message-ID"]
 
 
 def test_fork_that_takes_over_has_its_labelled_issue_mailed(new_bot, hub, listed, mailed):

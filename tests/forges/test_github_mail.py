@@ -1,19 +1,11 @@
 """`mirrorbot sync` with the mock GitHub, from its API to the mail."""
 
-import json
 
 import pytest
-from multidict import CIMultiDict
 
-from mirrorbot import load_config
-from mirrorbot.activity.intake import Intake
-from mirrorbot.fleet.reconcile import reconcile, record_ids
-from mirrorbot.forges import FORGES
-from mirrorbot.store.database import opened
 from tests.support.bot import snapshot
-from tests.support.daemon import signed
 from tests.support.github_api import TOKEN, running_github
-from tests.support.github_watcher import EVERYTHING
+from tests.support.github_watcher import EVERYTHING, deliver
 from tests.support.mail import read_mbox
 
 DEV, CORE = "dev@example.org", "core@example.org"
@@ -42,17 +34,6 @@ def mailed(new_bot, smtp):
         return smtp.take()
 
     return sync
-
-
-def deliver(bot, hooks):
-    """Store webhooks as the daemon does."""
-    with opened(bot.data) as db:
-        fleet = reconcile(load_config(bot.file), db)
-        intake = Intake(fleet.config, record_ids(fleet))
-        for name, payload in hooks:
-            body = json.dumps(payload).encode()
-            headers = CIMultiDict(signed("github", body, name))
-            intake.receive(db, repr(headers), FORGES["github"].parse(headers, body), 0)
 
 
 def headlines(mails):

@@ -1,18 +1,23 @@
-"""Polls the mock GitHub in the test's own process."""
+"""Polls the mock GitHub, and takes its webhooks, in the test's own process."""
 
 import json
 
 from msgspec import json as typed_json
 from multidict import CIMultiDict
 
+from mirrorbot import load_config
 from mirrorbot.activity.feeds import feeds_for
+from mirrorbot.activity.intake import Intake
+from mirrorbot.fleet.reconcile import reconcile, record_ids
 from mirrorbot.forge_events import RunEvent
 from mirrorbot.forges import FORGES
 from mirrorbot.forges.client import Client
 from mirrorbot.forges.pollers import POLLERS
 from mirrorbot.forges.polling import Cursor, Question
 from mirrorbot.forges.projects import Api, Project
+from mirrorbot.store.database import opened
 from mirrorbot.util.urls import parse_url
+from tests.support.daemon import signed
 from tests.support.github_api import TOKEN
 
 EVERYTHING = ("issues", "pull-requests", "comments", "discussions", "releases", "jobs")
@@ -82,3 +87,14 @@ def parsed(name, payload, forge="github"):
     headers = CIMultiDict({"X-GitHub-Event": name, "X-Gitea-Event": name})
     notification = FORGES[forge].parse(headers, json.dumps(payload).encode())
     return notification and notification.event
+
+
+def deliver(bot, hooks, came=0):
+    """Store webhooks as the daemon does."""
+    with opened(bot.data) as db:
+        fleet = reconcile(load_config(bot.file), db)
+        intake = Intake(fleet.config, record_ids(fleet))
+        for name, payload in hooks:
+            body = json.dumps(payload).encode()
+            headers = CIMultiDict(signed("github", body, name))
+            intake.receive(db, repr(headers), FORGES["github"].parse(headers, body), came)
