@@ -1,8 +1,7 @@
 """Lets polls go on when a repository is now another project, such as a fork or one that has moved.
 
 A cursor holds ids and page numbers that mean nothing in another project, and whose form differs
-from forge to forge. Only its time carries over. Mail threads go on, since a migration keeps the
-numbers of issues.
+from forge to forge. Only its time carries over.
 """
 
 import math
@@ -30,6 +29,7 @@ def note_project(db: Database, repo_id: int, project: Project, configured_path: 
             _carry_cursors_over(db, repo_id)
             # The new project may start again at #1, and its events would pass for repeats.
             activity.forget_numbers(db, repo_id)
+            activity.mark_threads_as_old(db, repo_id)
             followings.forget_introductions(db, repo_id)
         if old and old.forge != new.forge:
             publication.forget_confidential_topics(db, repo_id)

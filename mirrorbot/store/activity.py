@@ -169,19 +169,27 @@ def take(db: Database, group: list[Waiting]) -> bool:
     return True
 
 
-def thread_root(db: Database, repo_id: int, topic: str, address: str) -> str:
-    """Return the Message-ID of the first mail that the address got on a topic, or ""."""
+def thread_root(db: Database, repo_id: int, topic: str, address: str, *, is_opening: bool) -> str:
+    """Return the Message-ID of the first mail that the address got on a topic, or "".
+
+    An opening shows that its topic is not the one which had that number in an earlier project.
+    """
     query = (
         "SELECT message_id FROM thread_root WHERE repo_id = ? AND topic = ?"
-        " AND address IN (?, '') ORDER BY address DESC"
+        " AND address IN (?, '') AND NOT (? AND is_of_old_project) ORDER BY address DESC"
     )
-    return db.value(query, [repo_id, topic, address]) or ""
+    return db.value(query, [repo_id, topic, address, is_opening]) or ""
 
 
 def start_thread(db: Database, repo_id: int, topic: str, mail: Mail) -> None:
     """Make this mail the one that later mail on the topic replies to, for its recipients."""
     rows = [(repo_id, topic, address, mail.message_id) for address in mail.recipients]
-    db.executemany("INSERT OR REPLACE INTO thread_root VALUES (?, ?, ?, ?)", rows)
+    db.executemany("INSERT OR REPLACE INTO thread_root VALUES (?, ?, ?, ?, FALSE)", rows)
+
+
+def mark_threads_as_old(db: Database, repo_id: int) -> None:
+    """Note that a repository's threads are those of the project that it was until now."""
+    db.execute("UPDATE thread_root SET is_of_old_project = TRUE WHERE repo_id = ?", [repo_id])
 
 
 def pull_request(db: Database, repo_id: int, number: int) -> PullRequestState:

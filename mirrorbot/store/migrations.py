@@ -603,6 +603,7 @@ MIGRATIONS: tuple[str | Callable[["Database"], None], ...] = (
         configured_path TEXT NOT NULL,
         forge_id INTEGER
     );
+    ALTER TABLE thread_root ADD COLUMN is_of_old_project INTEGER NOT NULL DEFAULT 0;
     CREATE TABLE last_opening (     -- when a repository last ceased to be private
         repo_id INTEGER PRIMARY KEY REFERENCES repo,
         time REAL NOT NULL

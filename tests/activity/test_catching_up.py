@@ -38,7 +38,7 @@ def mailed(new_bot, smtp, hub):
         hub.advance(60)
         new_bot.sync()
         hub.advance(60)
-        return [(mail["To"], mail.body.split("\n")[2]) for mail in smtp.take()]
+        return [(mail["To"], headline(mail)) for mail in smtp.take()]
 
     return sync
 
@@ -70,6 +70,14 @@ def listed(new_bot, hub, mailed):
     ]
     mailed()
     return repo
+
+
+def headline(mail):
+    return mail.body.split("\n")[2]
+
+
+def by_headline(mails):
+    return {headline(mail): mail for mail in mails}
 
 
 @contextmanager
@@ -215,16 +223,17 @@ def test_only_a_new_issue_leaves_the_thread_of_its_number(new_bot, hub, listed, 
     listed.open_issue("Copied")
     listed.open_issue("Left behind")
     new_bot.sync()
-    first, _ = smtp.take()
+    before = by_headline(smtp.take())
     hub.advance(60)
     heir.comment(1)
     heir.comment(heir.open_issue("Another"))
     new_bot.repo["upstream"] = heir.url
     new_bot.sync()
-    on_copied, another, on_another = smtp.take()
-    assert on_copied["In-Reply-To"] == first["Message-ID"]
-    assert another["In-Reply-To"] is None
-    assert on_another["In-Reply-To"] == another["Message-ID"]
+    after = by_headline(smtp.take())
+    old_root, new_root = before["ann opened issue #1"], after["ann opened issue #2"]
+    assert after["bob commented on issue #1"]["In-Reply-To"] == old_root["Message-ID"]
+    assert new_root["In-Reply-To"] is None
+    assert after["bob commented on issue #2"]["In-Reply-To"] == new_root["Message-ID"]
 
 
 def test_fork_that_takes_over_has_its_labelled_issue_mailed(new_bot, hub, listed, mailed):

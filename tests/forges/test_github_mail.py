@@ -1,6 +1,5 @@
 """`mirrorbot sync` with the mock GitHub, from its API to the mail."""
 
-
 import pytest
 
 from tests.support.bot import snapshot
