@@ -35,6 +35,11 @@ FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
+def feed_in_words(name: str) -> str:
+    """Return what the operator calls the things in a feed."""
+    return {TOPICS: "issues and pull requests", "runs": "CI runs"}.get(name, name)
+
+
 def wanted_events(config: Config, repo: Repo, settings: AsfSettings) -> frozenset[str]:
     """Return the kinds of activity that a route or the .asf.yaml asks of a repository."""
     wanted: set[str] = set()

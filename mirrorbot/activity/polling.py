@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mirrorbot import publication
 from mirrorbot.activity.access import git_shows_talk_is_open
-from mirrorbot.activity.feeds import FEEDS, wanted_events
+from mirrorbot.activity.feeds import FEEDS, feed_in_words, wanted_events
 from mirrorbot.activity.first_poll import start_in_the_past
 from mirrorbot.activity.intake import is_unheard, note_as_past, store_activity
 from mirrorbot.activity.succession import note_project
@@ -94,7 +94,8 @@ class _RepoPoll(Struct):
         if error != feed.error:
             feeds.note_error(self.db, feed.repo_id, feed.name, error)
         if error and not feed.error:
-            self.done.new_errors.append(f"its forge cannot be asked for {feed.name}: {error}")
+            things = feed_in_words(feed.name)
+            self.done.new_errors.append(f"its forge cannot be asked for {things}: {error}")
         return True
 
     def _read(self, feed: FeedRecord) -> None:

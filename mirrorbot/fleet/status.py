@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mirrorbot.activity.feeds import feed_in_words
 from mirrorbot.config import Config, Repo
 from mirrorbot.fleet.addresses import move_advice
 from mirrorbot.model import ZERO_ID, Hold, RefResult
@@ -26,7 +27,6 @@ from mirrorbot.util.text import timestamp
 from mirrorbot.views.holds import explain_holds
 
 State = Literal["new", "ok", "failing", "held"]
-_FEED_IN_WORDS = {"topics": "issues and pull requests", "runs": "CI runs"}
 _NAMED = 3  # of a list that may be long
 NOT_PUSHED = "it is private, so it is not pushed to an inherited push_to; set private_push_to"
 
@@ -198,7 +198,7 @@ def explain_feed_errors(errors: dict[str, str]) -> list[str]:
     """Tell each error once, with the feeds that have it."""
     feeds_by_error: dict[str, list[str]] = {}
     for feed, error in errors.items():
-        feeds_by_error.setdefault(error, []).append(_FEED_IN_WORDS.get(feed, feed))
+        feeds_by_error.setdefault(error, []).append(feed_in_words(feed))
     return [
         f"its forge cannot be asked for {', '.join(names)}: {error}"
         for error, names in feeds_by_error.items()
