@@ -86,6 +86,13 @@ class LiveConfig:
         versions = await self._db.run(partial(_listing_versions, self.config))
         return versions != self._listing_versions
 
+    async def follow_listings(self) -> None:
+        """Reconcile if the stored listings have changed, as they do by a `sync` beside us."""
+        async with self._reconciling:  # one that is under way has not put them in force yet
+            have_changed = await self.have_listings_changed()
+        if have_changed:
+            await self.reconcile()
+
     async def reload(self) -> None:
         """Read the config again and put it in force. If it is refused, the old one stays."""
         secrets.printed.clear()

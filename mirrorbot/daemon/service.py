@@ -43,9 +43,7 @@ class Daemon:
         self._polls = Polls(config, self._runner)
         self._chores = Chores(self._live, self._runner, self._polls)
         self._schedule = Schedule(self._polls.poll)
-        self.webhooks = Webhooks(
-            config, self._runner, self._live.reconcile, self._chores.start_discoveries
-        )
+        self.webhooks = Webhooks(self._live, self._runner, self._chores.start_discoveries)
         self._report = SelfReport(self._runner.db)
         self._metrics = Metrics()
         self._scrape: asyncio.Task[bytes] | None = None  # the last rendering of the metrics

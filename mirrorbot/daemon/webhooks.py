@@ -1,11 +1,12 @@
 """What becomes of a webhook once it is known to be authentic."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 
 from mirrorbot.activity.intake import Intake
 from mirrorbot.config import Config
+from mirrorbot.daemon.live_config import LiveConfig
 from mirrorbot.errors import StoreError
 from mirrorbot.forge_events import Activity, Notification
 from mirrorbot.store import webhooks
@@ -19,14 +20,11 @@ _MOST_WOKEN = 20  # of those that may have moved to it; more wait for their next
 
 class Webhooks:
     def __init__(
-        self,
-        config: Config,
-        runner: Runner,
-        reconcile: Callable[[], Awaitable[None]],
-        start_discovery: Callable[[], None],
+        self, live: LiveConfig, runner: Runner, start_discovery: Callable[[], None]
     ) -> None:
+        config = live.config
         self._runner = runner
-        self._reconcile = reconcile
+        self._live = live
         self._start_discovery = start_discovery
         self._db = DatabaseThread(config.data_dir)  # its own, so that replies are quick
         self._next_listing = 0.0
@@ -40,10 +38,13 @@ class Webhooks:
 
     async def receive(self, key: str, notification: Notification) -> str:
         """Store a webhook, start what it calls for, and say in words what became of it."""
+        if _may_close_something(notification) and self._live.config.discover:
+            # It must find its repository, even one that only another process has listed so far.
+            await self._live.follow_listings()
         intake, now = self._intake, time.time()
         receipt = await self._db.run(lambda db: intake.receive(db, key, notification, now))
         if receipt.made_undecided:
-            await self._reconcile()  # which also closes its wiki and its export
+            await self._live.reconcile()  # which also closes its wiki and its export
             self._start_discovery()
         elif receipt.needs_listing and time.monotonic() >= self._next_listing:
             self._next_listing = time.monotonic() + _LIST_AGAIN_EVERY
@@ -68,3 +69,9 @@ class Webhooks:
                 await self._db.run(lambda db: webhooks.note_refused(db, name, refusal, now))
             else:
                 await self._db.run(lambda db: webhooks.note_accepted(db, name, now))
+
+
+def _may_close_something(notification: Notification) -> bool:
+    """Whether a webhook calls its repository or its topic private."""
+    event = notification.event
+    return notification.private or (isinstance(event, Activity) and event.confidential)

@@ -4,7 +4,7 @@ import select
 
 import pytest
 
-from tests.publication.forge import FOUND, LISTED, PUSH, STRANGER, VANISHED
+from tests.publication.forge import FLAG, FOUND, LISTED, PUSH, STRANGER, VANISHED
 from tests.publication.model import OVERRIDE, REPO
 from tests.publication.walk import Walk
 from tests.support import wait_for
@@ -98,3 +98,18 @@ def test_comment_is_mailed_although_its_repository_was_not_listed_then(walk):
     walk.hide(STRANGER)  # the next listing will have it again, as a private one
     walk.unhooked_comment(FOUND)
     walk.finish()
+
+
+@pytest.mark.parametrize("walk", [{"include_private": False}], indirect=True)
+@pytest.mark.long
+def test_webhook_closes_a_repository_that_only_a_sync_has_seen_return(walk):
+    walk.hide(FLAG)
+    walk.reload()
+    walk.push(FOUND)  # its webhook makes the daemon list, which it then does not do for a minute
+    walk.show()
+    walk.sync()
+    assert walk.projects[FOUND].is_open
+    walk.hide(FLAG)
+    walk.push(FOUND)
+    mirror = walk.world.bot.mirror(walk.forge.found_name)
+    assert not (mirror.path / "git-daemon-export-ok").exists()
