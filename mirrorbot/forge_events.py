@@ -158,6 +158,7 @@ class RunEvent(Struct, frozen=True):
     head: str | None = None  # the commit, whose subject is often the title
     confidential: bool = False
     happened: float | None = None  # when it last changed, by the forge's clock
+    began: float | None = None  # when it was first set off, as far as the forge tells
     is_polled: bool = False
 
     @property

@@ -9,7 +9,6 @@ again, but no sync has yet taken out its private past). Each closing starts a ne
 waits is public only while the period that it is from lasts.
 """
 
-import math
 import time
 from collections.abc import Container
 from typing import Literal, assert_never
@@ -124,10 +123,12 @@ def is_open(db: Database, repo_id: int, outlet: Outlet) -> bool:
     return admits(visibility_of(db, repo_id), outlet)
 
 
-def has_opened_since(db: Database, repo_id: int, moment: float) -> bool:
-    """Whether a repository has ceased to be private between that moment and now."""
+def has_opened_since(db: Database, repo_id: int, moment: float | None) -> bool:
+    """Whether a repository has ceased to be private since that moment, if the moment is known."""
     opened = visibility.last_opening(db, repo_id)
-    return opened is not None and moment < opened <= time.time()
+    if opened is None or moment is None:
+        return False
+    return moment < opened <= time.time()  # else a clock that is set back would hide all news
 
 
 def public_record(db: Database, repo: Repo, outlet: Outlet) -> RepoRecord | None:
@@ -370,7 +371,7 @@ def close_talk(db: Database, repo_id: int, kind: str, topic: str | None = None) 
 def forget_confidential_topics(db: Database, repo_id: int) -> None:
     """Forget which topics are confidential, once a repository has moved to another kind of forge.
 
-    Only GitLab has such topics, so no event from another forge would ever open them.
+    Only GitLab tells when an issue is public again, so elsewhere its number would stay hidden.
     """
     visibility.forget_topic_states(db, repo_id)
 
@@ -383,7 +384,7 @@ def describe_event(db: Database, repo_id: int, event: Activity) -> About:
     is_confidential = event.confidential
     if isinstance(event, TopicEvent) and _follow_topic(db, repo_id, event):
         is_confidential = True
-    if isinstance(event, RunEvent) and has_opened_since(db, repo_id, event.happened or math.inf):
+    if isinstance(event, RunEvent) and has_opened_since(db, repo_id, event.began or event.happened):
         is_confidential = True  # it names a branch and a commit, which may be gone by now
     period = None if is_confidential else public_period(visibility_of(db, repo_id))
     return About(repo_id, period, event.kind, event.topic)

@@ -4,6 +4,7 @@ import time
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.routes import EVENTS
+from mirrorbot.forge_events import Activity, TopicEvent
 from mirrorbot.forges.projects import Project, project_of
 from mirrorbot.model import AsfSettings
 from mirrorbot.routing.rules import asf_events, rules_for
@@ -11,6 +12,7 @@ from mirrorbot.store import feeds, repos
 from mirrorbot.store.database import Database
 
 TOPICS = "topics"  # issues and pull requests, with their comments and reviews
+RUNS = "runs"
 _PUSH_EVENTS = ("commits", "tags")
 
 # For each forge: its feeds, and the words of routes' `events` that each one serves.
@@ -20,24 +22,24 @@ FEEDS: dict[str, dict[str, tuple[str, ...]]] = {
         "commit comments": ("comments",),
         "discussions": ("discussions",),
         "releases": ("releases",),
-        "runs": ("jobs",),
+        RUNS: ("jobs",),
     },
     "gitlab": {
         TOPICS: ("issues", "pull-requests", "comments"),
         "releases": ("releases",),
-        "runs": ("jobs",),
+        RUNS: ("jobs",),
     },
     "gitea": {
         TOPICS: ("issues", "pull-requests", "comments"),
         "releases": ("releases",),
-        "runs": ("jobs",),
+        RUNS: ("jobs",),
     },
 }
 
 
 def feed_in_words(name: str) -> str:
     """Return what the operator calls the things in a feed."""
-    return {TOPICS: "issues and pull requests", "runs": "CI runs"}.get(name, name)
+    return {TOPICS: "issues and pull requests", RUNS: "CI runs"}.get(name, name)
 
 
 def wanted_events(config: Config, repo: Repo, settings: AsfSettings) -> frozenset[str]:
@@ -68,7 +70,7 @@ def follow_config(config: Config, db: Database, ids: dict[str, int]) -> dict[str
     """Store which feeds are wanted, and return the project of each repository that has any.
 
     `ids` has the record's id for each name. A repository that has left the config or its forge's
-    listing keeps its feeds, as it keeps its mirror, so that it catches up if it returns.
+    listing keeps its feeds as long as it has a mirror, so that it catches up if it returns.
     """
     may_be_wanted = any(set(route.events).difference(_PUSH_EVENTS) for route in config.routes)
     candidates = [repo for repo in config.repos if may_be_wanted or repo.asf_yaml]
@@ -84,6 +86,20 @@ def follow_config(config: Config, db: Database, ids: dict[str, int]) -> dict[str
         for name in feeds_for(project, events):
             wanted.add((repo_id, name))
             projects[repo.name] = project
-    configured_ids = {ids[repo.name] for repo in config.repos if repo.name in ids}
-    feeds.set_wanted(db, configured_ids, wanted, time.time())
+    configured = {ids[repo.name] for repo in config.repos if repo.name in ids}
+    deleted = {
+        repo_id
+        for repo_id, name in feeds.repos_with_feeds(db).items()
+        if repo_id not in configured and not config.mirror_path(name).exists()
+    }
+    feeds.set_wanted(db, configured | deleted, wanted, time.time())
     return projects
+
+
+def has_cursor_for(config: Config, db: Database, repo: Repo, repo_id: int, event: Activity) -> bool:
+    """Whether the feed that shows such events has been read before, and so will be read on."""
+    project = project_of(config, repo)
+    if not project:
+        return False
+    word = event.routed_as if isinstance(event, TopicEvent) else "jobs"
+    return any(feeds.cursor(db, repo_id, name) for name in feeds_for(project, frozenset([word])))

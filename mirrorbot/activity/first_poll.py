@@ -2,6 +2,7 @@
 
 import time
 
+from mirrorbot.activity.feeds import RUNS
 from mirrorbot.config import Repo
 from mirrorbot.config.discover import DiscoveredRepo
 from mirrorbot.store.feeds import FeedRecord
@@ -11,7 +12,7 @@ from mirrorbot.util.timing import is_recent
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 
 
-def start_in_the_past(repo: Repo, record: RepoRecord, feed: FeedRecord) -> float | None:
+def look_back_to(repo: Repo, record: RepoRecord, feed: FeedRecord) -> float | None:
     """Return the time that a feed's first poll looks back to, or None if it starts at present."""
     now = time.time()
     if feed.error and not is_recent(feed.wanted_since, _DAY, now):
@@ -25,6 +26,8 @@ def start_in_the_past(repo: Repo, record: RepoRecord, feed: FeedRecord) -> float
 def _starts_at_creation(repo: DiscoveredRepo, record: RepoRecord, feed: FeedRecord) -> bool:
     """Whether all of a feed is news, because its repository is new."""
     if not repo.is_new or record.added is None:
+        return False
+    if feed.name == RUNS:  # it may have been private so far, and runs tell of deleted branches
         return False
     # One that is found later has probably been private, and has a long past.
     was_found_soon = record.added - repo.created < 30 * _DAY

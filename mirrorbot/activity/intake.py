@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from mirrorbot import publication
-from mirrorbot.activity.feeds import TOPICS, wants_labellings
+from mirrorbot.activity.feeds import TOPICS, has_cursor_for, wants_labellings
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.discover import DiscoveredRepo, can_move_unseen
 from mirrorbot.forge_events import Activity, Notification, TopicEvent
@@ -162,19 +162,25 @@ class Intake:
     ) -> None:
         """Store a webhook's event, as a private one if its repository was private then.
 
-        One from a private time in which the repository is not mirrored is left to the polls. If
-        the repository opens, they find it for all readers, unless it has been deleted by then.
+        One from a private time without a mirror is dropped. If the repository opens, the polls
+        find it for all readers, unless it has been deleted by then.
         """
         repo_id = self._ids[repo.name]
         is_hidden = calls_repo_private and _is_hidden_with_its_repo(repo, event)
-        is_left_out = is_hidden and isinstance(repo, DiscoveredRepo) and not repo.include_private
-        waited_for_opening = publication.has_opened_since(db, repo_id, came)
-        polls_will_find_it = not event.confidential and feeds.any_was_read(db, repo_id)
-        if (is_left_out or waited_for_opening) and polls_will_find_it:
-            return
-        if is_hidden or waited_for_opening:
+        came_before_opening = publication.has_opened_since(db, repo_id, came)
+        if (is_hidden or came_before_opening) and not event.confidential:
+            if is_hidden and isinstance(repo, DiscoveredRepo) and not repo.include_private:
+                return
+            if came_before_opening and has_cursor_for(self._config, db, repo, repo_id, event):
+                return
             event = replace(event, confidential=True)
         store_activity(db, self._config, repo, repo_id, event, came)
+
+
+def may_close_something(notification: Notification) -> bool:
+    """Whether a webhook calls its repository or its topic private."""
+    event = notification.event
+    return notification.private or (isinstance(event, Activity) and event.confidential)
 
 
 def store_activity(

@@ -32,7 +32,7 @@ _AT_A_TIME = 1000  # events in memory
 _LONGEST_WAIT_FOR_SYNC = 30  # seconds; then a pull request is mailed without its diffstat
 _LONGEST_WAIT_FOR_CATCHING_UP = 10  # seconds; then an event is mailed before those that were missed
 _LOOK_AGAIN_IN = 2  # seconds
-_OPENINGS = ("opened", "published")
+_FIRST_STEPS = ("opened", "published")
 
 
 class Mailed(Struct):
@@ -155,10 +155,10 @@ def _mail_group(
 
     roots: dict[Address, str] = {}
     if not news.starts_new_thread:
-        is_opening = isinstance(news.event, TopicEvent) and news.event.action in _OPENINGS
+        is_new_topic = isinstance(news.event, TopicEvent) and news.event.action in _FIRST_STEPS
         for reader in at_once:
             roots[reader.address] = activity.thread_root(
-                db, record.id, topic, reader.address.email, is_opening=is_opening
+                db, record.id, topic, reader.address.email, is_new_topic=is_new_topic
             )
     mails = _render(config, repo, news.draft, at_once, roots, faults)
     places = []

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mirrorbot import publication
 from mirrorbot.activity.access import git_shows_talk_is_open
 from mirrorbot.activity.feeds import FEEDS, feed_in_words, wanted_events
-from mirrorbot.activity.first_poll import start_in_the_past
+from mirrorbot.activity.first_poll import look_back_to
 from mirrorbot.activity.intake import is_unheard, note_as_past, store_activity
 from mirrorbot.activity.succession import note_project
 from mirrorbot.config import Config, Repo
@@ -113,7 +113,7 @@ class _RepoPoll(Struct):
         stored = feeds.cursor(self.db, feed.repo_id, feed.name)
         if stored:
             return json.decode(stored, type=Cursor)
-        start = start_in_the_past(self.repo, self.record, feed)
+        start = look_back_to(self.repo, self.record, feed)
         return None if start is None else Cursor(since=start, not_before=start)
 
     def _store(

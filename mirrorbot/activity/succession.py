@@ -28,7 +28,7 @@ def note_project(db: Database, repo_id: int, project: Project, configured_path: 
         if old and not _is_same(old, new):
             _carry_cursors_over(db, repo_id)
             # The new project may start again at #1, and its events would pass for repeats.
-            activity.forget_numbers(db, repo_id)
+            activity.forget_reports_and_run_numbers(db, repo_id)
             activity.mark_threads_as_old(db, repo_id)
             followings.forget_introductions(db, repo_id)
         if old and old.forge != new.forge:

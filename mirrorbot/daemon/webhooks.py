@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from mirrorbot.activity.intake import Intake
+from mirrorbot.activity.intake import Intake, may_close_something
 from mirrorbot.config import Config
 from mirrorbot.daemon.live_config import LiveConfig
 from mirrorbot.errors import StoreError
@@ -38,7 +38,7 @@ class Webhooks:
 
     async def receive(self, key: str, notification: Notification) -> str:
         """Store a webhook, start what it calls for, and say in words what became of it."""
-        if _may_close_something(notification) and self._live.config.discover:
+        if may_close_something(notification) and self._live.config.discover:
             # It must find its repository, even one that only another process has listed so far.
             await self._live.follow_listings()
         intake, now = self._intake, time.time()
@@ -69,9 +69,3 @@ class Webhooks:
                 await self._db.run(lambda db: webhooks.note_refused(db, name, refusal, now))
             else:
                 await self._db.run(lambda db: webhooks.note_accepted(db, name, now))
-
-
-def _may_close_something(notification: Notification) -> bool:
-    """Whether a webhook calls its repository or its topic private."""
-    event = notification.event
-    return notification.private or (isinstance(event, Activity) and event.confidential)

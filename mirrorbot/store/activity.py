@@ -57,7 +57,7 @@ def was_reported(db: Database, repo_id: int, *identity: object) -> bool:
     return bool(db.row(query, [repo_id, _digest(identity)]))
 
 
-def forget_numbers(db: Database, repo_id: int) -> None:
+def forget_reports_and_run_numbers(db: Database, repo_id: int) -> None:
     """Forget which events were reported, and how far CI runs have counted."""
     db.execute("DELETE FROM heard WHERE repo_id = ?", [repo_id])
     db.execute("UPDATE run SET number = 0, attempt = 0 WHERE repo_id = ?", [repo_id])
@@ -169,16 +169,16 @@ def take(db: Database, group: list[Waiting]) -> bool:
     return True
 
 
-def thread_root(db: Database, repo_id: int, topic: str, address: str, *, is_opening: bool) -> str:
+def thread_root(db: Database, repo_id: int, topic: str, address: str, *, is_new_topic: bool) -> str:
     """Return the Message-ID of the first mail that the address got on a topic, or "".
 
-    An opening shows that its topic is not the one which had that number in an earlier project.
+    A new topic does not continue the thread that its number had in an earlier project.
     """
     query = (
         "SELECT message_id FROM thread_root WHERE repo_id = ? AND topic = ?"
         " AND address IN (?, '') AND NOT (? AND is_of_old_project) ORDER BY address DESC"
     )
-    return db.value(query, [repo_id, topic, address, is_opening]) or ""
+    return db.value(query, [repo_id, topic, address, is_new_topic]) or ""
 
 
 def start_thread(db: Database, repo_id: int, topic: str, mail: Mail) -> None:

@@ -49,6 +49,12 @@ def of_repo(db: Database, repo_id: int) -> dict[str, FeedRecord]:
     return {row["name"]: _record(row) for row in rows}
 
 
+def repos_with_feeds(db: Database) -> dict[int, str]:
+    """Return the name of each repository that has a feed, by its id."""
+    rows = db.execute("SELECT id, name FROM repo WHERE id IN (SELECT repo_id FROM feed)")
+    return {row["id"]: row["name"] for row in rows}
+
+
 def set_wanted(
     db: Database, repo_ids: Container[int], wanted: set[tuple[int, str]], now: float
 ) -> None:
@@ -72,11 +78,6 @@ def cursor(db: Database, repo_id: int, name: str) -> bytes | None:
     """Return how far a feed has been read, or None if it never was."""
     query = "SELECT cursor FROM feed WHERE repo_id = ? AND name = ?"
     return db.value(query, [repo_id, name]) or None
-
-
-def any_was_read(db: Database, repo_id: int) -> bool:
-    """Whether any feed of a repository has a cursor."""
-    return bool(db.row("SELECT 1 FROM feed WHERE repo_id = ? AND cursor NOTNULL", [repo_id]))
 
 
 def move_cursor(db: Database, repo_id: int, name: str, cursor: bytes) -> None:

@@ -1,5 +1,6 @@
 """Polls go on where they stopped when a repository has been away, has moved, or was refused."""
 
+import shutil
 import time
 from contextlib import contextmanager
 
@@ -139,6 +140,41 @@ def test_run_from_a_private_time_does_not_tell_of_its_branch(new_bot, hub, found
     hub.advance(3600)  # to after the opening by our clock
     found.run("failure")
     assert (DEV, "Tests has started failing on branch main") in mailed()
+
+
+def test_run_that_outlasts_the_private_time_is_private(hub, found, mailed):
+    found.private = True
+    run = found.run(branch="embargoed")
+    mailed()
+    found.private = False
+    mailed()
+    hub.advance(3600)  # to after the opening by our clock
+    found.finish(run, "failure")
+    assert mailed() == []
+
+
+def test_repository_that_was_created_private_opens_with_its_issues_only(
+    new_bot, hub, source, mailed
+):
+    mailed()
+    new_bot.backdate("source", "began", days=1)
+    repo = create(hub)
+    repo.private = True
+    repo.open_issue()
+    repo.run("failure", branch="embargoed")
+    deliver(new_bot, repo.take_hooks(), time.time())
+    assert mailed() == []
+    repo.private = False
+    assert [line for address, line in mailed() if address == DEV] == ["ann opened issue #1"]
+
+
+def test_repository_whose_folder_was_deleted_starts_silently(new_bot, listed, mailed):
+    table = new_bot.tables["repo"].pop(0)
+    shutil.rmtree(new_bot.mirror().path)
+    listed.open_issue()
+    mailed()
+    new_bot.tables["repo"].append(table)
+    assert mailed() == []
 
 
 def test_repository_that_is_excluded_for_a_while_catches_up(source, found, mailed):

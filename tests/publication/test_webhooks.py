@@ -96,7 +96,7 @@ def test_webhook_from_a_private_time_costs_no_public_mail(running, owner, smtp):
     owner.repos["one"].commit()
     running.bot.sync()
     running.post("gitlab", owner.issue_event("one", private=True))
-    assert finish(running, smtp) == [LIST, CORE]
+    assert finish(running, smtp) == [LIST]
 
 
 def test_private_webhook_stops_mail_until_a_listing_answers(running, owner, smtp):

@@ -148,6 +148,7 @@ class Run(Struct):
             url=self.html_url,
             head=object_id(self.head_sha or self.commit_sha),
             happened=self.happened,
+            began=parse_time(self.started_at or self.started),
         )
 
     def _forgejo_branch(self) -> str | None:

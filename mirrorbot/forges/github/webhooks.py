@@ -280,4 +280,5 @@ class RunPayload(Payload, kw_only=True):
             url=run.html_url,
             head=object_id(run.head_sha),
             happened=parse_time(run.updated_at or gitea_time),
+            began=parse_time(run.created_at or run.started_at),
         )

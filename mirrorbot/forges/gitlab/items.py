@@ -224,6 +224,7 @@ class Run(Struct):
     source: str | None = None
     name: str | None = None
     web_url: str | None = None
+    created_at: str | None = None
     updated_at: str | None = None
     finished_at: str | None = None
     tag: bool | None = None

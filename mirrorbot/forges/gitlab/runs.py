@@ -71,6 +71,7 @@ def _event(api: ProjectApi, listed: Run, feed_began: float) -> RunEvent | None:
         url=run.web_url or f"{api.project.web_url}/-/pipelines/{run.id}",
         head=head,
         happened=finished or run.changed,
+        began=parse_time(run.created_at),
     )
 
 

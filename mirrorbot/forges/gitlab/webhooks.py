@@ -299,6 +299,7 @@ class _PipelinePayload(Payload, kw_only=True):
             url=run.url or f"{self.project.web_url}/-/pipelines/{run.id}",
             head=object_id(run.sha),
             happened=parse_time(run.finished_at or run.created_at),
+            began=parse_time(run.created_at),
         )
 
 
