@@ -3,7 +3,7 @@
 import pytest
 
 from mirrorbot import load_config
-from mirrorbot.forges.projects import project_after_move
+from mirrorbot.forges.projects import after_move, project_of
 from mirrorbot.store import moves
 from mirrorbot.store.database import opened
 from tests.support.bot import LIST
@@ -116,5 +116,8 @@ def test_forge_is_polled_under_the_new_name(new_bot):
     new_bot.repo.update(upstream="https://git.example.org/org/old.git", forge="gitlab")
     new_bot.write_config()
     config = load_config(new_bot.file)
-    project = project_after_move(config, config.repos[0], "https://git.example.org/a/b/new.git")
+    (repo,) = config.repos
+    project = after_move(
+        config, repo, project_of(config, repo), "https://git.example.org/a/b/new.git"
+    )
     assert project.path == "a/b/new"
