@@ -91,10 +91,11 @@ def test_failed_task_does_not_show_a_private_name_at_healthz(daemon):
 
 def test_webhook_of_each_forge_is_mailed_once_with_its_pusher(bot, daemon, upstream, smtp):
     bot.tables["pushers"] = {"gitlab-user": "Git Lab"}
+    old = upstream.commit()
     daemon.start()
+    smtp.wait(1)  # else the poll at the start could see the next push before its webhook
     path = upstream.url.split("/", 3)[3].removesuffix(".git")
     other_spelling = f"git@127.0.0.1:{path.upper()}"
-    old = upstream.base
     for forge, name in (("github", "github-user"), ("gitlab", "Git Lab"), ("gitea", "gitea-user")):
         new = upstream.commit()
         body = push_body(forge, other_spelling, old, new, f"{forge}-user")
