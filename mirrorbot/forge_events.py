@@ -170,6 +170,11 @@ class RunEvent(Struct, frozen=True):
         """The key that all runs of one workflow on one branch share."""
         return f"run {self.key}\n{self.branch}"
 
+    @property
+    def routed_as(self) -> str:
+        """The word in a route's `events` that takes it."""
+        return "jobs"
+
 
 Activity = TopicEvent | RunEvent
 

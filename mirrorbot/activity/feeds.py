@@ -4,7 +4,7 @@ import time
 
 from mirrorbot.config import Config, Repo
 from mirrorbot.config.routes import EVENTS
-from mirrorbot.forge_events import Activity, TopicEvent
+from mirrorbot.forge_events import Activity
 from mirrorbot.forges.projects import Project, project_of
 from mirrorbot.model import AsfSettings
 from mirrorbot.routing.rules import asf_events, rules_for
@@ -101,5 +101,5 @@ def has_cursor_for(config: Config, db: Database, repo: Repo, repo_id: int, event
     project = project_of(config, repo)
     if not project:
         return False
-    word = event.routed_as if isinstance(event, TopicEvent) else "jobs"
-    return any(feeds.cursor(db, repo_id, name) for name in feeds_for(project, frozenset([word])))
+    names = feeds_for(project, frozenset([event.routed_as]))
+    return any(feeds.cursor(db, repo_id, name) for name in names)

@@ -16,7 +16,7 @@ def look_back_to(repo: Repo, record: RepoRecord, feed: FeedRecord) -> float | No
     """Return the time that a feed's first poll looks back to, or None if it starts at present."""
     now = time.time()
     if feed.error and not is_recent(feed.wanted_since, _DAY, now):
-        return now - _DAY  # it may have lacked its token for months
+        return now - _DAY  # the feed may have lacked a token for months
     if isinstance(repo, DiscoveredRepo) and _starts_at_creation(repo, record, feed):
         return repo.created
     is_on_time = not feed.error and is_recent(feed.wanted_since, _MINUTE, now)
@@ -27,9 +27,10 @@ def _starts_at_creation(repo: DiscoveredRepo, record: RepoRecord, feed: FeedReco
     """Whether all of a feed is news, because its repository is new."""
     if not repo.is_new or record.added is None:
         return False
-    if feed.name == RUNS:  # it may have been private so far, and runs tell of deleted branches
+    # The repository may have been private so far, and its runs would name deleted branches.
+    if feed.name == RUNS:
         return False
-    # One that is found later has probably been private, and has a long past.
+    # A repository that is found later has probably been private, and has a long past.
     was_found_soon = record.added - repo.created < 30 * _DAY
     # A route that is added later gets nothing of the past.
     was_wanted_when_found = feed.wanted_since - record.added < _HOUR

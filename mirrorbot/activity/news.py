@@ -51,7 +51,7 @@ def run_news(repo: Repo, ledger: Ledger, event: RunEvent) -> News:
         after = activity.RunState(event.number, event.attempt, failing)
     return News(
         event=event,
-        routed_as="jobs" if after.failing != before.failing else None,
+        routed_as=event.routed_as if after.failing != before.failing else None,
         draft=run_draft(repo, event),
         remember=lambda: activity.set_run_state(ledger.db, ledger.repo_id, event.topic, after),
         starts_new_thread=event.outcome == "failed",

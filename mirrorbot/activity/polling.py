@@ -44,8 +44,8 @@ def poll_forge(config: Config, db: Database, repo: Repo, names: Collection[str] 
         return Polled()
     project = after_move(config, repo, configured, record.moved_to)
     note_project(db, record.id, project, configured.path)
-    # Right after a move to another kind of forge, feeds that this one lacks may still be stored.
     stored = feeds.of_repo(db, record.id).values()
+    # Right after a move to another kind of forge, some of the old forge's feeds are still stored.
     due = [feed for feed in stored if feed.name in FEEDS[project.forge]]
     if names:
         due = [feed for feed in due if feed.name in names]

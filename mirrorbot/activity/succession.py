@@ -1,7 +1,7 @@
 """Lets polls go on when a repository is now another project, such as a fork or one that has moved.
 
-A cursor holds ids and page numbers that mean nothing in another project, and whose form differs
-from forge to forge. Only its time carries over.
+A cursor's form differs from forge to forge, and its ids and page numbers mean nothing in another
+project. So only its time carries over.
 """
 
 import math

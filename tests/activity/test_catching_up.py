@@ -73,6 +73,16 @@ def listed(new_bot, hub, mailed):
     return repo
 
 
+@pytest.fixture
+def refused(new_bot, hub, mailed):
+    """A `[[repo]]` whose first poll for releases has failed."""
+    repo = hub.add(PATH)
+    new_bot.tables["repo"] = [{"upstream": repo.url, "forge": "github", "private": False}]
+    hub.fail("/releases", 422)
+    mailed()
+    return repo
+
+
 def headline(mail):
     return mail.body.split("\n")[2]
 
@@ -336,25 +346,17 @@ def test_new_repository_loses_nothing_to_a_first_poll_that_fails(new_bot, hub, s
     assert mailed() == [(DEV, "ann published release v1")]
 
 
-def test_failed_first_poll_that_is_tried_again_at_once_loses_nothing(new_bot, hub, mailed):
-    repo = hub.add(PATH)
-    new_bot.tables["repo"] = [{"upstream": repo.url, "forge": "github", "private": False}]
-    hub.fail("/releases", 422)
-    mailed()
+def test_failed_first_poll_that_is_tried_again_at_once_loses_nothing(hub, refused, mailed):
     hub.advance(3600)  # to after the failure by our clock
-    repo.release()
+    refused.release()
     assert mailed() == [(DEV, "ann published release v1")]
 
 
-def test_first_poll_that_was_refused_for_months_looks_back_a_day(new_bot, hub, mailed):
-    repo = hub.add(PATH)
-    new_bot.tables["repo"] = [{"upstream": repo.url, "forge": "github", "private": False}]
-    hub.fail("/releases", 422)
-    mailed()
+def test_first_poll_that_was_refused_for_months_looks_back_a_day(new_bot, hub, refused, mailed):
     new_bot.backdate("feed", "wanted_since", days=90)
     with days_ago(hub, 2):
-        repo.release("v1")
-    repo.release("v2")
+        refused.release("v1")
+    refused.release("v2")
     assert mailed() == [(DEV, "ann published release v2")]
 
 
